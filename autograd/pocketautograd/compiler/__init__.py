@@ -1,0 +1,1 @@
+"""trace → simplify → fuse → plan memory → loops → LLVM or C."""

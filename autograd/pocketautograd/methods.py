@@ -1,0 +1,310 @@
+"""The operators and mathematical methods of `Tensor`, composed from the primitives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from pocketautograd import dtypes, primitives
+from pocketautograd.dtypes import BOOL, FLOAT32, INT64, Shape
+from pocketautograd.modes import modes
+from pocketautograd.primitives import OPS, Primitive
+
+if TYPE_CHECKING:
+    from pocketautograd.tensor import Tensor
+
+Axes: TypeAlias = int | Sequence[int] | None
+Unary: TypeAlias = "Callable[[Any], Tensor]"
+Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
+
+# What an operation takes in place of a dtype kind that it isn't defined on.
+_NUMERIC = {"b": INT64}
+_FLOATING = dict.fromkeys("biu", FLOAT32)
+_BITWISE = ("and", "or", "xor", "shl", "shr", "invert")
+
+
+def _no_floats(name: str, x: Tensor) -> None:
+    if x.dtype.kind == "f":
+        raise TypeError(f"the bitwise operation '{name}' takes integers or bools, not {x.dtype}")
+
+
+def _unary(name: str, widen: dict[str, Any]) -> Unary:
+    primitive = OPS[name]
+
+    def method(self: Tensor) -> Tensor:
+        if name in _BITWISE:
+            _no_floats(name, self)
+        kind = self._data.dtype.kind
+        return (self.astype(widen[kind]) if kind in widen else self)._apply(primitive)
+
+    method.__name__, method.__doc__ = name, f"{name} of each element."
+    return method
+
+
+def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = False) -> Binary:
+    primitive, bitwise = OPS[name], name in _BITWISE
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        a, b = self._pair(other)
+        if bitwise:
+            _no_floats(name, a)
+        if widen and (dtype := widen.get(a._data.dtype.kind)):
+            a, b = a.astype(dtype), b.astype(dtype)
+        return b._apply(primitive, a) if swap else a._apply(primitive, b)
+
+    method.__name__, method.__doc__ = name, f"{name} of each pair of elements, with broadcasting."
+    return method
+
+
+def _in_place(operator: Binary) -> Binary:
+    return lambda self, other: self._update(operator(self, other))
+
+
+def _sizes(given: tuple[Any, ...]) -> Shape:
+    """`f(2, 3)` and `f((2, 3))` mean the same."""
+    return tuple(map(int, given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given))
+
+
+class Methods:
+    """Mixed into `Tensor`, and into nothing else."""
+
+    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
+    __sub__, __rsub__ = _binary("sub", _NUMERIC), _binary("sub", _NUMERIC, swap=True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", swap=True)
+    __truediv__, __rtruediv__ = _binary("div", _FLOATING), _binary("div", _FLOATING, swap=True)
+    __floordiv__, __rfloordiv__ = _binary("floordiv", _NUMERIC), _binary("floordiv", _NUMERIC, swap=True)
+    __mod__, __rmod__ = _binary("mod", _NUMERIC), _binary("mod", _NUMERIC, swap=True)
+    __and__ = __rand__ = _binary("and")
+    __or__ = __ror__ = _binary("or")
+    __xor__ = __rxor__ = _binary("xor")
+    __lshift__, __rlshift__ = _binary("shl", _NUMERIC), _binary("shl", _NUMERIC, swap=True)
+    __rshift__, __rrshift__ = _binary("shr", _NUMERIC), _binary("shr", _NUMERIC, swap=True)
+    __lt__, __gt__ = _binary("lt"), _binary("lt", swap=True)
+    __le__, __ge__ = _binary("le"), _binary("le", swap=True)
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __iadd__, __isub__, __imul__ = _in_place(__add__), _in_place(__sub__), _in_place(__mul__)
+    __itruediv__, __ifloordiv__, __imod__ = _in_place(__truediv__), _in_place(__floordiv__), _in_place(__mod__)
+    __iand__, __ior__, __ixor__ = _in_place(__and__), _in_place(__or__), _in_place(__xor__)
+    __ilshift__, __irshift__ = _in_place(__lshift__), _in_place(__rshift__)
+    __neg__, __invert__ = _unary("neg", _NUMERIC), _unary("invert", {})
+    __abs__ = abs = _unary("abs", _NUMERIC)
+    maximum, minimum = _binary("maximum"), _binary("minimum")
+    relu = _unary("relu", _NUMERIC)
+    exp, log, log1p = _unary("exp", _FLOATING), _unary("log", _FLOATING), _unary("log1p", _FLOATING)
+    sin, cos, tan = _unary("sin", _FLOATING), _unary("cos", _FLOATING), _unary("tan", _FLOATING)
+    tanh, sigmoid = _unary("tanh", _FLOATING), _unary("sigmoid", _FLOATING)
+    sqrt, floor = _unary("sqrt", _FLOATING), _unary("floor", _FLOATING)
+    _power = _binary("pow")
+
+    def __pow__(self: Any, exponent: Any) -> Tensor:
+        base, power = self._pair(exponent)
+        if isinstance(exponent, int | float) and exponent >= 1 and exponent % 1 == 0:
+            if exponent <= 4 or base.dtype.kind != "f":  # by squaring: exact for integers, and it vectorises
+                half = base if exponent < 4 else base ** (int(exponent) // 2)
+                return base if exponent == 1 else half * half * base if exponent % 2 else half * half
+        if base.dtype.kind != "f":
+            raise TypeError("an integer tensor can only be raised to a positive Python int; use astype(float) first")
+        return base.sqrt() if isinstance(exponent, float) and exponent == 0.5 else base._power(power)
+
+    def __rpow__(self: Any, base: Any) -> Tensor:
+        exponent, base = self._pair(base)
+        return base**exponent
+
+    def __matmul__(self: Any, other: Any) -> Tensor:
+        a, b = self._pair(other)
+        left, right = a._data.shape, b._data.shape
+        if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
+            raise ValueError(f"can't multiply matrices of shapes {left} and {right}")
+        if len(right) == 1:
+            return (a @ b.unsqueeze(1)).squeeze(-1)
+        if len(left) == 1:
+            return (a.unsqueeze(0) @ b).squeeze(-2)
+        return a._apply(primitives.MATMUL, b, flips=(False, False))
+
+    def __rmatmul__(self: Any, other: Any) -> Tensor:
+        b, a = self._pair(other)
+        return a @ b
+
+    # Elementwise
+
+    def astype(self: Any, dtype: DTypeLike) -> Tensor:
+        """The values in another dtype. Floats round toward zero on their way to integers."""
+        dtype = dtypes.checked(dtype)
+        return self if dtype == self.dtype and not self._weak else self._apply(primitives.CAST, dtype=dtype)
+
+    def _select(self: Any, a: Any, b: Any) -> Tensor:
+        return self.astype(BOOL)._apply(primitives.WHERE, *self._promoted((a, b), keep_weak=False))
+
+    def clip(self: Any, low: Any = None, high: Any = None) -> Tensor:
+        """The values held within `low` and `high`. At a bound, the gradient still goes to this tensor."""
+        x: Tensor = self
+        if low is not None:
+            x = (x < low)._select(low, x)
+        return x if high is None else (x > high)._select(high, x)
+
+    def leaky_relu(self: Any, negative_slope: float = 0.01) -> Tensor:
+        """`x` where it is positive, `negative_slope * x` elsewhere."""
+        return (self > 0)._select(self, self * negative_slope)
+
+    def softplus(self: Any) -> Tensor:
+        """`log(1 + exp(x))`, without overflow."""
+        positive = self > 0
+        return positive._select(self, 0) + positive._select(-self, self).exp().log1p()
+
+    def isfinite(self: Any) -> Tensor:
+        """True where the value is neither NaN nor infinite."""
+        return abs(self.detach()) < math.inf
+
+    def masked(self: Any, mask: Any) -> Tensor:
+        """The values where `mask` is true, and elsewhere a finite number so low that softmax gives it 0."""
+        if mask is None:
+            return self
+        return self._promoted((mask,))[0]._select(self, -1e30)
+
+    # Reductions
+
+    def _reduce(self: Any, primitive: Primitive, axis: Axes, keepdims: bool) -> Tensor:
+        shape = self.shape
+        axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape))
+        if primitive is not primitives.SUM and any(shape[i] == 0 for i in axes):
+            raise ValueError(f"{primitive.name} over an empty axis of shape {shape} has no value")
+        result: Tensor = self._apply(primitive, axes=axes)
+        return result if keepdims else result.reshape([size for i, size in enumerate(shape) if i not in axes])
+
+    def _summable(self: Any) -> Tensor:
+        kind = self.dtype.kind
+        return self if kind == "f" else self.astype(np.uint64 if kind == "u" else INT64)
+
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The sum over `axis`, or over everything. Integers and bools add up in 64 bits."""
+        return self._summable()._reduce(primitives.SUM, axis, keepdims)
+
+    def mean(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The mean over `axis`, or over everything."""
+        total: Tensor = self.sum(axis, keepdims)
+        return total / (self.size // max(total.size, 1))
+
+    def var(self: Any, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
+        """The variance, over n - `ddof` as in NumPy. PyTorch's default is `ddof=1`."""
+        deviation = self - self.mean(axis, keepdims=True)
+        total: Tensor = (deviation * deviation).sum(axis, keepdims)
+        return total / (self.size // max(total.size, 1) - ddof)
+
+    def std(self, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
+        """The square root of `var`."""
+        return self.var(axis, keepdims, ddof=ddof).sqrt()
+
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The largest value. Ties share the gradient."""
+        return self._reduce(primitives.MAX, axis, keepdims)
+
+    def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The smallest value. Ties share the gradient."""
+        return self._reduce(primitives.MIN, axis, keepdims)
+
+    def argmax(self: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        """The position of the first largest value, as int64."""
+        if axis is None:
+            return self.reshape(-1).argmax(0).reshape((1,) * self.ndim if keepdims else ())
+        return self._reduce(primitives.ARGMAX, axis, keepdims)
+
+    def argmin(self: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        """The position of the first smallest value, as int64."""
+        return (-self if self.dtype.kind == "f" else ~self).argmax(axis, keepdims)
+
+    def any(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """Whether any element is true."""
+        return self.astype(BOOL)._reduce(primitives.SUM, axis, keepdims)
+
+    def all(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """Whether every element is true."""
+        return ~(~self.astype(BOOL)).any(axis, keepdims)
+
+    def cumsum(self, axis: int | None = None) -> Tensor:
+        """Running sums along `axis`, or along the flattened tensor."""
+        x = self._summable() if axis is not None else self._summable().reshape(-1)
+        return x._apply(primitives.CUMSUM, axis=normalize_axis_index(axis or 0, x.ndim))
+
+    def logsumexp(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """`log(sum(exp(x)))`, without overflow."""
+        peak = self.detach().max(axis, keepdims=True)
+        peak = peak.isfinite()._select(peak, 0)
+        total: Tensor = (self - peak).exp().sum(axis, keepdims).log()
+        return total + peak.reshape(total.shape)
+
+    def softmax(self: Any, axis: Axes = -1) -> Tensor:
+        """Probabilities in proportion to `exp(x)`, along `axis`."""
+        weights: Tensor = (self - self.detach().max(axis, keepdims=True)).exp()
+        return weights / weights.sum(axis, keepdims=True)
+
+    def log_softmax(self: Any, axis: Axes = -1) -> Tensor:
+        """The logarithm of `softmax`, without underflow."""
+        shifted: Tensor = self - self.detach().max(axis, keepdims=True)
+        return shifted - shifted.exp().sum(axis, keepdims=True).log()
+
+    # Shapes
+
+    def reshape(self: Any, *shape: int | Sequence[int]) -> Tensor:
+        """The same elements in another shape; one size may be -1."""
+        sizes, size = _sizes(shape), self.size
+        if -1 in sizes and (known := -math.prod(sizes)) > 0 and sizes.count(-1) == 1:
+            sizes = tuple(size // known if n == -1 else n for n in sizes)
+        if math.prod(sizes) != size or (sizes and min(sizes) < 0):
+            raise ValueError(f"can't reshape {self.shape} into {_sizes(shape)}")
+        return self._apply(primitives.RESHAPE, shape=sizes)
+
+    def transpose(self: Any, *axes: int | Sequence[int]) -> Tensor:
+        """The axes in the given order, or reversed. Two axes of a larger tensor are swapped, as in PyTorch."""
+        order = list(normalize_axis_tuple(_sizes(axes), self.ndim)) if axes else list(range(self.ndim))[::-1]
+        if len(axes) == 2 and self.ndim >= 2:
+            swap = {order[0]: order[1], order[1]: order[0]}
+            order = [swap.get(axis, axis) for axis in range(self.ndim)]
+        if len(order) != self.ndim:
+            raise ValueError(f"the axes {tuple(order)} don't order a tensor of shape {self.shape}")
+        return self._apply(primitives.TRANSPOSE, axes=tuple(order))
+
+    @property
+    def T(self) -> Tensor:
+        """The axes reversed."""
+        return self.transpose()
+
+    def broadcast_to(self: Any, *shape: int | Sequence[int]) -> Tensor:
+        """The values repeated to fill `shape`."""
+        sizes = _sizes(shape)
+        if modes.tracer is not None and np.broadcast_shapes(self.shape, sizes) != sizes:
+            raise ValueError(f"can't broadcast shape {self.shape} to {sizes}")
+        return self._apply(primitives.BROADCAST, shape=sizes)
+
+    def unsqueeze(self: Any, axis: int) -> Tensor:
+        """The same elements with a new axis of length 1."""
+        axis = normalize_axis_index(axis, self.ndim + 1)
+        return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
+
+    def squeeze(self: Any, axis: Axes = None) -> Tensor:
+        """The same elements without `axis`, which has length 1, or without any such axis."""
+        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        return self.reshape([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
+
+    def _positions(self: Any, count: int) -> Tensor:
+        return self._wrap(np.arange(count, dtype=INT64) if modes.tracer is None else modes.tracer.arange(count))
+
+    def pick(self: Any, index: Any) -> Tensor:
+        """One entry of the last axis for each leading position: shapes (..., n) and (...) give (...)."""
+        leading = self.shape[:-1]
+        (index,) = self._promoted((index,))
+        if index.shape not in (leading, ()):
+            raise ValueError(f"picking from shape {self.shape} needs indexes of shape {leading}, not {index.shape}")
+        grid = [self._positions(n).reshape(n, *[1] * (len(leading) - 1 - axis)) for axis, n in enumerate(leading)]
+        return self[(*grid, index)]
+
+    def one_hot(self, count: int, dtype: DTypeLike = FLOAT32) -> Tensor:
+        """Integers of shape (...) as rows of shape (..., count) that hold a single 1."""
+        return (self.unsqueeze(-1) == self._positions(count)).astype(dtype)

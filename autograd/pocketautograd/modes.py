@@ -1,0 +1,67 @@
+"""What the current thread is doing: recording gradients or not, tracing or not."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from pocketautograd.compiler.trace import Tracer
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Modes(threading.local):
+    grad = True
+    tracer: Tracer | None = None
+
+
+modes = _Modes()
+
+# Orders operations and writes, so that backward can tell that a value changed after it was used.
+tick = itertools.count(1).__next__
+
+
+class set_grad_enabled:
+    """Turn gradient recording on or off for this thread: from now on, or for a `with` block."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._previous, modes.grad = modes.grad, bool(enabled)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        modes.grad = self._previous
+
+
+class no_grad:
+    """Record no gradients inside a `with` block or a decorated function."""
+
+    def __enter__(self) -> None:
+        self._previous, modes.grad = modes.grad, False
+
+    def __exit__(self, *exception: object) -> None:
+        modes.grad = self._previous
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def without_grad(*args: P.args, **kwargs: P.kwargs) -> R:
+            with no_grad():
+                return function(*args, **kwargs)
+
+        return without_grad
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records gradients."""
+    return modes.grad
+
+
+def is_tracing() -> bool:
+    """Whether `jit` is tracing on this thread, so that tensors have no values yet."""
+    return modes.tracer is not None

@@ -1,0 +1,344 @@
+"""`Tensor`: an array that remembers how it was made, and the one point where operations are dispatched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pocketautograd import dtypes, primitives
+from pocketautograd.backward import Operation, propagate
+from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
+from pocketautograd.indexing import select
+from pocketautograd.memory import address, aligned_zeros
+from pocketautograd.methods import Methods
+from pocketautograd.modes import modes, tick
+from pocketautograd.primitives import Primitive, Spans
+
+_NUMBERS = (bool, int, float)
+
+
+class Tensor(Methods):
+    """An n-dimensional array with gradients.
+
+    `data` is copied. An array keeps its dtype; Python floats become float32 and Python ints int64.
+    """
+
+    __array_priority__ = 1000  # so that `array * tensor` comes to us
+    _data: Any  # a NumPy array, or while tracing a node or variable of the trace
+    requires_grad = False
+    _origin: Operation | None = None
+    _grad: Tensor | None = None
+    _weak = False  # a float64 scalar that promotes as a Python float does
+    _address = 0  # set once the tensor has memory of its own, which may then be written in place
+    _written = 0  # when it was last assigned
+    _writers: tuple[list[int], ...] = ()  # when each compiled program that assigns it last ran
+
+    def __init__(self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None) -> None:
+        if isinstance(data, Tensor):
+            self._data = (data if dtype is None else data.astype(dtype)).detach()._data
+        else:
+            array = np.array(data, dtype)
+            if dtype is None and array.dtype == FLOAT64 and not isinstance(data, np.ndarray | np.generic):
+                array = array.astype(FLOAT32)
+            elif dtype is None and requires_grad and array.dtype.kind == "i" and not isinstance(data, np.ndarray):
+                array = array.astype(FLOAT32)
+            dtypes.checked(array.dtype)
+            self._data = array if modes.tracer is None else modes.tracer.constant(array)
+        if requires_grad:
+            if self.dtype.kind != "f":
+                raise TypeError(f"only float tensors can have gradients, and this one is {self.dtype}")
+            self.requires_grad = True
+
+    @staticmethod
+    def _wrap(data: Any) -> Tensor:
+        tensor = object.__new__(Tensor)
+        tensor._data = data
+        return tensor
+
+    def _apply(self, primitive: Primitive, *others: Tensor, **params: Any) -> Tensor:
+        """Run or trace `primitive` on this tensor and `others`, and record it for backward."""
+        inputs = (self, *others)
+        if modes.tracer is None:
+            data = np.asarray(primitive.forward(*[x._data for x in inputs], **params))
+            if primitive.view and self._address and data.base is not None:
+                data = data.copy()  # a result must not change when its source is assigned
+        else:
+            data = modes.tracer.record(primitive, inputs, params)
+        result = object.__new__(Tensor)
+        result._data = data
+        if self._weak and not data.shape and data.dtype == FLOAT64:
+            result._weak = primitive is not primitives.CAST and all(x._weak for x in others)
+        if primitive.rule is not None and modes.grad:
+            for x in inputs:
+                if x.requires_grad and data.dtype.kind == "f":
+                    result.requires_grad = True
+                    result._origin = Operation(primitive, inputs, params, data)
+                    break
+        return result
+
+    # Operands
+
+    def _like(self, value: Any) -> Tensor:
+        """`value` as a tensor of this one's dtype."""
+        if isinstance(value, Tensor):
+            return value if value._data.dtype == self._data.dtype else value.astype(self._data.dtype)
+        array = np.array(value, self._data.dtype)
+        return self._wrap(array if modes.tracer is None else modes.tracer.constant(array))
+
+    def _pair(self, other: Any) -> Sequence[Tensor]:
+        """This tensor and `other` in their common dtype."""
+        if type(other) is Tensor and other._data.dtype is self._data.dtype and self._weak is other._weak:
+            return self, other
+        if type(other) in _NUMBERS and self._data.dtype.kind == "f" and not self._weak:
+            return self, self._like(other)
+        return self._promoted((self, other))
+
+    @staticmethod
+    def _promoted(values: Iterable[Any], *, keep_weak: bool = True) -> Sequence[Tensor]:
+        """`values` as tensors of one dtype. Numbers and settings adapt to the tensors among them."""
+        items = [value.item() if isinstance(value, np.generic) else value for value in values]
+        items = [item if isinstance(item, (Tensor, *_NUMBERS)) else Tensor(item) for item in items]
+        firm = [item.dtype for item in items if isinstance(item, Tensor) and not item._weak]
+        weak = keep_weak and not firm and any(isinstance(item, Tensor) for item in items)
+        dtype = firm[0] if firm else FLOAT64 if weak else BOOL
+        for other in firm[1:]:
+            dtype = dtypes.promote(dtype, other)
+        for item in items:
+            if not isinstance(item, Tensor):
+                dtype = dtypes.promote_scalar(dtype, next(kind for kind in _NUMBERS if isinstance(item, kind)))
+            elif item._weak:
+                dtype = dtypes.promote_scalar(dtype, float)
+        if weak:
+            return [item if isinstance(item, Tensor) else Setting(item) for item in items]
+        return [item.astype(dtype) if isinstance(item, Tensor) else Tensor(item, dtype=dtype) for item in items]
+
+    # Reading
+
+    @property
+    def shape(self) -> Shape:
+        return self._data.shape  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> DType:
+        return self._data.dtype  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return len(self._data.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._data.shape)
+
+    def _value(self) -> Array:
+        if modes.tracer is not None:
+            raise TypeError(
+                "a tensor's value can't be read under jit, where Python runs only once, to trace. Branch with "
+                "where(condition, a, b) or when(condition, body), repeat with loop(count, body), "
+                "or return the tensor and read it outside"
+            )
+        return np.asarray(self._data)
+
+    def numpy(self) -> Array:
+        """A copy of the values."""
+        return self._value().copy()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._value().item()
+
+    def tolist(self) -> Any:
+        """The values as nested lists."""
+        return self._value().tolist()
+
+    @property
+    def data(self) -> Array:
+        """The tensor's own memory, as a writable array that stays at one address."""
+        self._value()
+        self._pin()
+        return self._data  # type: ignore[no-any-return]
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self.assign(value)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self._value(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self._value())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return self._value().__index__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        if not isinstance(self._data, np.ndarray):
+            return f"Tensor(traced, shape={self.shape}, dtype={self.dtype})"
+        values = np.array2string(self._data, separator=", ", prefix="Tensor(")
+        dtype = "" if self.dtype in (FLOAT32, dtypes.INT64, BOOL) else f", dtype={self.dtype}"
+        return f"Tensor({values}{dtype}{', requires_grad=True' if self.requires_grad else ''})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._value(), self.requires_grad)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        spans, indices, order, shape = select(self.shape, key, as_tensor)
+        taken = self._apply(primitives.TAKE, *indices, spans=spans)
+        if list(order) != sorted(order):
+            taken = taken.transpose(order)
+        return taken if taken.shape == shape else taken.reshape(shape)
+
+    # Writing
+
+    def _pin(self) -> int:
+        """Give the tensor aligned memory of its own, and return the address."""
+        if not self._address:
+            own = aligned_zeros(self.shape, self.dtype)
+            own[...] = self._data
+            self._data, self._address = own, address(own)
+        return self._address
+
+    def _changed_since(self, time: int) -> bool:
+        return self._written > time or (bool(self._writers) and any(ran[0] > time for ran in self._writers))
+
+    def _write(self, value: Tensor, spans: Spans = (), indices: tuple[Tensor, ...] = ()) -> None:
+        if self._origin is not None:
+            raise RuntimeError("a tensor that gradients flow through can't be changed; use where() or detach() it")
+        if modes.tracer is not None:
+            modes.tracer.write(self, value, spans, indices)
+        else:
+            self._pin()
+            target = primitives.window(self._data, spans) if spans else self._data
+            target[tuple([index._data for index in indices]) or ...] = value._data
+        self._written = tick()
+
+    def _fitted(self, value: Any, shape: Shape) -> Tensor:
+        """`value` in this tensor's dtype, once it is known to broadcast to `shape`."""
+        fitted = self._like(value)
+        if fitted.shape != shape:
+            extra = max(fitted.ndim - len(shape), 0)
+            sizes = zip(reversed(fitted.shape), reversed((1,) * extra + shape), strict=False)
+            if any(size not in (1, room) for size, room in sizes):
+                raise ValueError(f"can't write shape {fitted.shape} into shape {shape}")
+            fitted = fitted.reshape(fitted.shape[extra:])
+        return fitted
+
+    def assign(self, value: Any) -> Self:
+        """Overwrite this tensor in place with `value`, cast and broadcast. No gradient flows through the write."""
+        self._write(self._fitted(value, self.shape))
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if modes.grad and isinstance(value, Tensor) and value.requires_grad:
+            raise RuntimeError("no gradient flows through `x[i] = value`; use stack() or where(), or detach() value")
+        spans, indices, order, shape = select(self.shape, key, as_tensor)
+        taken = primitives.taken_shape(indices, spans)
+        fitted = self._fitted(value, shape)
+        if shape != taken or list(order) != sorted(order):
+            fitted = fitted.broadcast_to(shape).reshape([taken[axis] for axis in order])
+            fitted = fitted.transpose(sorted(range(len(order)), key=order.__getitem__))
+        self._write(fitted, spans, indices)
+
+    def _update(self, result: Tensor) -> Tensor:
+        """Finish `self op= x`: in place, unless gradients flow through it."""
+        if modes.grad and self.requires_grad and self._origin is None:
+            raise RuntimeError("a parameter can be changed in place only under no_grad(), or with assign()")
+        if result.requires_grad or self._origin is not None:
+            return result
+        if result.dtype.kind == "f" != self.dtype.kind:
+            raise TypeError(f"can't write a {result.dtype} result into a tensor of {self.dtype}; write x = x + y")
+        return self.assign(result)
+
+    # Gradients
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the tensor was made directly, rather than computed from one that needs gradients."""
+        return self._origin is None
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward` has accumulated here, or None."""
+        if modes.tracer is not None:
+            return modes.tracer.gradients.read(self)
+        if isinstance(self._grad, Borrowed):
+            self._grad = self._grad.detach()
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        gradient = None if value is None else self._like(value)
+        if gradient is not None and gradient.shape != self.shape:
+            gradient = gradient.broadcast_to(self.shape)
+        if modes.tracer is not None:
+            modes.tracer.gradients.write(self, gradient)
+        else:
+            self._grad = gradient
+
+    def zero_grad(self) -> None:
+        """Forget the accumulated gradient."""
+        self.grad = None
+
+    def detach(self) -> Tensor:
+        """The present values, cut off from the graph and from later writes."""
+        if modes.tracer is not None:
+            return self._wrap(modes.tracer.read(self))
+        return self._wrap(self._data.copy() if self._address else self._data)
+
+    def backward(
+        self,
+        gradient: Any = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Iterable[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `grad` of every leaf behind it, or only of `inputs`."""
+        targets = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        retain = create_graph if retain_graph is None else retain_graph
+        for x, g in propagate([self], [gradient], targets, retain_graph=retain, create_graph=create_graph).items():
+            if (earlier := x.grad) is not None:
+                g = earlier + g
+            x.grad = g if create_graph else g.detach()  # two leaves never share one gradient tensor
+
+
+class Setting(Tensor):
+    """A float that compiled code reads at each call. It promotes as a Python float does, so it never widens float32."""
+
+    _weak = True
+
+    def __init__(self, value: float) -> None:
+        super().__init__(value, dtype=FLOAT64)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Setting, (self.item(),)
+
+
+class Borrowed(Tensor):
+    """A gradient still in a compiled program's buffer; it is copied out when first read."""
+
+
+def as_tensor(value: Any) -> Tensor:
+    """`value` itself if it is a tensor, or else a new tensor of it."""
+    return value if isinstance(value, Tensor) else Tensor(value)
