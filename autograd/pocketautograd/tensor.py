@@ -201,7 +201,7 @@ class Tensor(Methods):
         return f"Tensor({values}{dtype}{', requires_grad=True' if self.requires_grad else ''})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self._value(), self.requires_grad)
+        return type(self), (self._value(), self.requires_grad)
 
     def __getitem__(self, key: Any) -> Tensor:
         spans, indices, order, shape = select(self.shape, key, as_tensor)

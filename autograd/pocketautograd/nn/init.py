@@ -1,0 +1,41 @@
+"""Starting values for weights."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Seed: TypeAlias = "int | np.integer | np.random.Generator | None"
+
+_unseeded = np.random.default_rng()
+
+
+def manual_seed(seed: int) -> None:
+    """Make layers that are built without a `seed` repeatable from here on."""
+    _unseeded.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+
+def source(seed: Seed) -> np.random.Generator:
+    """The random numbers that `seed` stands for."""
+    return _unseeded if seed is None else np.random.default_rng(seed)
+
+
+def uniform(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Weight and bias within ±1/√inputs, as in PyTorch."""
+    bound = inputs**-0.5
+    return rng.uniform(-bound, bound, (inputs, outputs)), rng.uniform(-bound, bound, outputs)
+
+
+def normal(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A weight of variance 1/inputs and no bias. With a gain of √2 this is He's initialisation."""
+    return rng.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros(outputs)
+
+
+def orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A weight with orthonormal rows or columns, whichever are fewer, and no bias."""
+    q, r = np.linalg.qr(rng.normal(size=(max(inputs, outputs), min(inputs, outputs))))
+    q = q * np.sign(np.diag(r))
+    return (q if inputs >= outputs else q.T), np.zeros(outputs)
+
+
+SCHEMES = {"uniform": uniform, "normal": normal, "orthogonal": orthogonal}

@@ -1,0 +1,204 @@
+"""The standard layers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pocketautograd.nn.init import SCHEMES, Seed, source
+from pocketautograd.nn.module import Module, Parameter
+from pocketautograd.tensor import Tensor
+
+T = TypeVar("T")
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": Tensor.relu,
+    "leaky_relu": Tensor.leaky_relu,
+    "tanh": Tensor.tanh,
+    "sigmoid": Tensor.sigmoid,
+    "softplus": Tensor.softplus,
+}
+
+
+class Linear(Module):
+    """`x @ weight + bias`, from [..., inputs] to [..., outputs]. The weight is [inputs, outputs].
+
+    `init` is "uniform", "normal" or "orthogonal", and `gain` scales the starting values.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        bias: bool = True,
+        *,
+        seed: Seed = None,
+        init: str = "uniform",
+        gain: float = 1.0,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        _require_sizes(inputs=inputs, outputs=outputs)
+        weight, offset = _choose("init", init, SCHEMES)(source(seed), inputs, outputs)
+        self.weight = Parameter(np.ascontiguousarray(gain * weight, dtype))
+        self.bias = Parameter(np.asarray(gain * offset, dtype)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x @ self.weight
+        return y if self.bias is None else y + self.bias
+
+    def __repr__(self) -> str:
+        return f"Linear({self.weight.shape[0]}, {self.weight.shape[1]})"
+
+
+class LayerNorm(Module):
+    """Give the last axis of [..., size] mean 0 and variance 1, then a learned scale and offset."""
+
+    def __init__(self, size: int, eps: float = 1e-5, *, dtype: DTypeLike = np.float32) -> None:
+        _require_sizes(size=size)
+        self.weight = Parameter(np.ones(size, dtype))
+        self.bias = Parameter(np.zeros(size, dtype))
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1:] != self.weight.shape:
+            raise ValueError(f"{self!r} needs a last axis of {self.weight.size}, but the input has shape {x.shape}")
+        centred = x - x.mean(axis=-1, keepdims=True)
+        variance = (centred * centred).mean(axis=-1, keepdims=True)
+        return centred * (1 / (variance + self.eps).sqrt()) * self.weight + self.bias
+
+    def __repr__(self) -> str:
+        return f"LayerNorm({self.weight.size})"
+
+
+class Embedding(Module):
+    """A table of `count` learned vectors: integers of any shape become [..., size]."""
+
+    def __init__(self, count: int, size: int, *, seed: Seed = None, dtype: DTypeLike = np.float32) -> None:
+        _require_sizes(count=count, size=size)
+        self.weight = Parameter(source(seed).normal(size=(count, size)).astype(dtype))
+
+    def forward(self, index: Tensor) -> Tensor:
+        return self.weight[index]
+
+    def __repr__(self) -> str:
+        return f"Embedding({self.weight.shape[0]}, {self.weight.shape[1]})"
+
+
+class Sequential(Module):
+    """Modules, or plain functions of a tensor, applied in order."""
+
+    def __init__(self, *layers: Callable[[Tensor], Tensor]) -> None:
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(f"write Sequential(nn.Linear(2, 3), nn.ReLU(), ...); {layer!r} isn't a layer")
+        self.layers = list(layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, index: int) -> Any:
+        return self.layers[index]
+
+    def __iter__(self) -> Iterator[Callable[[Tensor], Tensor]]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(repr, self.layers))})"
+
+
+class MLP(Module):
+    """Linear layers of the given `sizes`, from [..., inputs] to [..., sizes[-1]], with no activation after the last.
+
+    `activation` is a key of `ACTIVATIONS` or a function. `layer_norm` normalises each hidden layer before its
+    activation. `init` and `gain` are those of `Linear`; the last layer takes `output_gain` instead.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        sizes: Sequence[int],
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        *,
+        seed: Seed = None,
+        layer_norm: bool = False,
+        init: str = "uniform",
+        gain: float = 1.0,
+        output_gain: float = 1.0,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        if np.ndim(sizes) != 1 or len(sizes) == 0:
+            raise ValueError(f"sizes lists each layer's outputs, as in MLP(3, [4, 4, 1]); got {sizes!r}")
+        rng = source(seed)
+        gains = [gain] * (len(sizes) - 1) + [output_gain]
+        self.layers = [
+            Linear(n, m, seed=rng, init=init, gain=scale, dtype=dtype)
+            for (n, m), scale in zip(pairwise([inputs, *sizes]), gains, strict=True)
+        ]
+        self.norms = [LayerNorm(size, dtype=dtype) for size in sizes[:-1]] if layer_norm else []
+        self.activation = activation if callable(activation) else _choose("activation", activation, ACTIVATIONS)
+
+    def activations(self, x: Tensor) -> list[Tensor]:
+        """What each layer puts out for `x`: the hidden layers after their activation, then the result."""
+        outputs = []
+        for index, layer in enumerate(self.layers[:-1]):
+            x = self.activation(self.norms[index](layer(x)) if self.norms else layer(x))
+            outputs.append(x)
+        return [*outputs, self.layers[-1](x)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activations(x)[-1]
+
+    def __repr__(self) -> str:
+        sizes = [layer.weight.shape[1] for layer in self.layers]
+        activation = getattr(self.activation, "__name__", self.activation)
+        return f"MLP({self.layers[0].weight.shape[0]}, {sizes}, activation={activation!r})"
+
+
+class ReLU(Module):
+    """`x.relu()` as a layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.relu()
+
+
+class LeakyReLU(Module):
+    """`x.leaky_relu(negative_slope)` as a layer."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.leaky_relu(self.negative_slope)
+
+
+class Tanh(Module):
+    """`x.tanh()` as a layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.tanh()
+
+
+class Sigmoid(Module):
+    """`x.sigmoid()` as a layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+
+def _choose(what: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(table)}")
+    return table[name]
+
+
+def _require_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(f"{name} must be a whole number, at least 1; got {size!r}")

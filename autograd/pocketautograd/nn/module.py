@@ -1,0 +1,71 @@
+"""`Module`: a function with tensors of its own."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from pocketautograd.state import Stateful
+from pocketautograd.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor to be learned. Unlike a plain tensor it stays among a module's parameters while it is frozen."""
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        super().__init__(data, requires_grad=requires_grad)
+
+
+class Module(Stateful):
+    """Subclass it, keep tensors and other modules in attributes (or in lists and dicts there), and write `forward`."""
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself rather than this method."""
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        output: Tensor = self.forward(*args, **kwargs)
+        return output
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Every tensor held, learned or not, by a dotted name such as `layers.0.weight`. The tensors are live."""
+        return {name: member for name, member in _walk("", self, set()) if isinstance(member, Tensor) and member.is_leaf}
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """The `Parameter`s and the tensors that require a gradient, each once, with their dotted names."""
+        return [(name, t) for name, t in self.state_dict().items() if t.requires_grad or isinstance(t, Parameter)]
+
+    def parameters(self) -> list[Tensor]:
+        """The tensors for an optimiser to change."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def modules(self) -> list["Module"]:
+        """This module and all those inside it."""
+        return [member for _, member in _walk("", self, set()) if isinstance(member, Module)]
+
+    def zero_grad(self) -> None:
+        """Forget the parameters' gradients."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def __repr__(self) -> str:
+        inner = ", ".join(f"{name}={member!r}" for name, member in vars(self).items() if isinstance(member, Module))
+        return f"{type(self).__name__}({inner})"
+
+
+def _walk(name: str, member: object, seen: set[int]) -> Iterator[tuple[str, object]]:
+    """Yield `member` and all that it holds, each once, so that a weight shared by two layers takes one step."""
+    if id(member) in seen:
+        return
+    seen.add(id(member))
+    yield name, member
+    contents = vars(member) if isinstance(member, Module) else member
+    if isinstance(contents, list | tuple):
+        contents = dict(enumerate(contents))
+    if isinstance(contents, dict):
+        for key, inner in contents.items():
+            yield from _walk(f"{name}.{key}" if name else str(key), inner, seen)
