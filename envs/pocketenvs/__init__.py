@@ -1,0 +1,36 @@
+"""Worlds written once in tensor operations, which run inside compiled training loops and as Gymnasium environments."""
+
+from pocketenvs.arguments import nearest
+from pocketenvs.checker import SimulatorError, check_randomness, check_simulator
+from pocketenvs.faces import SimulatorEnv, SimulatorVectorEnv
+from pocketenvs.lookup import WORLDS, describe, make_env, make_world, register, world_name
+from pocketenvs.runner import Runner, Step
+from pocketenvs.simulator import Simulator, State
+from pocketenvs.worlds.cartpole import CartPole
+from pocketenvs.worlds.gridworld import GridWorld
+from pocketenvs.worlds.pendulum import Pendulum
+from pocketenvs.worlds.snake import Snake
+
+__all__ = [
+    "WORLDS",
+    "CartPole",
+    "GridWorld",
+    "Pendulum",
+    "Runner",
+    "Simulator",
+    "SimulatorEnv",
+    "SimulatorError",
+    "SimulatorVectorEnv",
+    "Snake",
+    "State",
+    "Step",
+    "check_randomness",
+    "check_simulator",
+    "describe",
+    "make_env",
+    "make_world",
+    "nearest",
+    "world_name",
+]
+
+register()

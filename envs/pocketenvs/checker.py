@@ -1,0 +1,210 @@
+"""Finds the mistakes in a `Simulator` that would otherwise give wrong results in silence."""
+
+import copy
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from pocketautograd import Generator, Tensor, jit
+from pocketenvs.runner import Runner
+from pocketenvs.simulator import Simulator, State
+
+COPIES = 5
+SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+ADVICE = "Compiled code would repeat one value for ever: draw from `rng`, and keep what changes in the state."
+
+
+class SimulatorError(ValueError):
+    """A simulator breaks its contract."""
+
+
+def check_simulator(simulator: Simulator, steps: int = 50) -> None:
+    """Play `steps` random steps, eagerly and compiled, and raise a SimulatorError at the first fault.
+
+    Checks the spaces, every result's shape and dtype, that observations lie in their space and rewards are finite, that
+    a live state has a legal action, that all randomness comes from `rng`, and that compiled code agrees with eager.
+    """
+    check_randomness(simulator)
+    eager, compiled = Runner(simulator, COPIES), Runner(simulator, COPIES)
+
+    def play(runner: Runner, action: Tensor) -> dict[str, Tensor]:
+        step = runner.step(action)
+        return {"observation": step.obs, "reward": step.reward, "terminated": step.terminated}
+
+    play_compiled = jit(lambda action: play(compiled, action))
+    rng = Generator(1)
+    actions = _Actions(simulator)
+    _check_values(simulator, eager.obs.numpy(), np.zeros(1), "at reset")
+    for number in range(1, steps + 1):
+        if eager.mask is not None and not eager.mask.numpy().any(axis=1).all():
+            raise SimulatorError(
+                f"{_name(simulator, 'mask')} leaves a live state with no legal action at step {number}."
+            )
+        action = actions.draw(eager.mask, rng)
+        compiled.load_state_dict(eager.state_dict())  # Rounding errors must not add up from step to step.
+        expected = play(eager, action)
+        _check_values(simulator, expected["observation"].numpy(), expected["reward"].numpy(), f"at step {number}")
+        try:
+            got = play_compiled(action)
+        except Exception as error:
+            raise SimulatorError(f"{type(simulator).__name__} runs eagerly, but not compiled: {error}") from error
+        for name, value in (expected | eager.state).items():
+            if not np.allclose(value.numpy(), (got | compiled.state)[name].numpy(), 1e-3, 1e-4, equal_nan=True):
+                raise SimulatorError(
+                    f"{type(simulator).__name__} gives another {name!r} compiled than eagerly, at step {number}. "
+                    "Python runs only once when compiling: keep what changes in the state, not in attributes."
+                )
+
+
+def check_randomness(simulator: Simulator) -> None:
+    """The quick part of `check_simulator`, which compiles nothing: one step's shapes, and no hidden randomness."""
+    _check_spaces(simulator)
+    state = _repeatable(simulator, "reset", lambda rng: simulator.reset(rng, COPIES))
+    _check_named(simulator, "reset", state)
+    obs = _repeatable(simulator, "observe", lambda rng: simulator.observe(dict(state), rng))
+    _check_tensor(simulator, "observe", "the observation", obs, simulator.observation_space.shape)
+    mask = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state)))
+    if mask is not None:
+        if not isinstance(simulator.action_space, spaces.Discrete):
+            raise SimulatorError(f"A mask needs Discrete actions, not {simulator.action_space}.")
+        _check_tensor(simulator, "mask", "the mask", mask, (int(simulator.action_space.n),), flags=True)
+        if not mask.numpy().any(axis=1).all():
+            raise SimulatorError(f"{_name(simulator, 'mask')} leaves a first state with no legal action.")
+
+    action = _Actions(simulator).draw(mask, Generator(1))
+    result = _repeatable(
+        simulator, "step", lambda rng: simulator.step({k: v[:] for k, v in state.items()}, action, rng)
+    )
+    if not isinstance(result, tuple) or len(result) != 3:
+        raise SimulatorError(f"{_name(simulator, 'step')} must return (state, reward, terminated).")
+    after, reward, terminated = result
+    _check_named(simulator, "step", after)
+    _check_same_layout(simulator, state, after)
+    _check_tensor(simulator, "step", "the reward", reward, ())
+    _check_tensor(simulator, "step", "terminated", terminated, (), flags=True)
+    _check_named(simulator, "info", _repeatable(simulator, "info", lambda _: simulator.info(dict(after))))
+    truncated = _repeatable(simulator, "truncated", lambda _: simulator.truncated(dict(after)))
+    if truncated is not None:
+        _check_tensor(simulator, "truncated", "its result", truncated, (), flags=True)
+
+
+class _Actions:
+    """Random legal actions, drawn without touching the simulator's own space."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.single = simulator.action_space
+        self.batch = batch_space(copy.deepcopy(self.single), COPIES)
+        self.batch.seed(0)
+
+    def draw(self, mask: Tensor | None, rng: Generator) -> Tensor:
+        if mask is not None and isinstance(self.single, spaces.Discrete):
+            return rng.choice(mask) + int(self.single.start)
+        return Tensor(self.batch.sample())
+
+
+def _repeatable(simulator: Simulator, method: str, call: Callable[[Generator], Any]) -> Any:
+    """Call a method twice with the same random numbers, and return its result if nothing else went into it."""
+    sources = _other_generators(simulator)
+    first, second = call(Generator(0)), call(Generator(0))
+    for source, state in _other_generators(simulator).items():
+        if state != sources.get(source):
+            raise SimulatorError(f"{_name(simulator, method)} draws random numbers from {source}. {ADVICE}")
+    if list(_contents(first)) != list(_contents(second)):
+        raise SimulatorError(
+            f"{_name(simulator, method)} gave two results for the same arguments, so it uses randomness (np.random, "
+            f"say), a clock or a counter of its own. {ADVICE}"
+        )
+    return first
+
+
+def _other_generators(simulator: Simulator) -> dict[str, object]:
+    """The states of the usual generators: a draw shows here even when it doesn't change the result."""
+    legacy: Any = np.random.get_state()
+    states: dict[str, object] = {
+        "np.random": (legacy[1].tobytes(), *legacy[2:]),
+        "the random module": random.getstate(),
+    }
+    module_names = getattr(type(simulator).step, "__globals__", {})
+    for name, value in [*module_names.items(), *((f"self.{key}", value) for key, value in vars(simulator).items())]:
+        if isinstance(value, np.random.Generator):
+            states[name] = repr(value.bit_generator.state)
+        elif isinstance(value, np.random.RandomState):
+            states[name] = repr(value.get_state())
+        elif type(value) is random.Random:
+            states[name] = value.getstate()
+    return states
+
+
+def _contents(result: Any) -> Iterator[bytes]:
+    if isinstance(result, Tensor):
+        yield result.numpy().tobytes()
+    elif isinstance(result, dict | tuple):
+        for part in result.values() if isinstance(result, dict) else result:
+            yield from _contents(part)
+
+
+def _check_spaces(simulator: Simulator) -> None:
+    if not isinstance(simulator, Simulator):
+        raise SimulatorError(f"Expected an instance of a Simulator, not {simulator!r}.")
+    for attribute in ("observation_space", "action_space"):
+        space = getattr(simulator, attribute, None)
+        if not isinstance(space, SPACES):
+            raise SimulatorError(
+                f"{_name(simulator, attribute)} must be a Box, Discrete, MultiDiscrete or MultiBinary, not {space!r}."
+            )
+    limit = simulator.max_steps
+    if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
+        raise SimulatorError(f"{_name(simulator, 'max_steps')} must be a positive int or None, not {limit!r}.")
+
+
+def _check_tensor(
+    simulator: Simulator, method: str, what: str, value: object, shape: tuple[int, ...] | None, flags: bool = False
+) -> None:
+    """`shape` is one copy's; None allows any."""
+    source = _name(simulator, method)
+    if not isinstance(value, Tensor):
+        raise SimulatorError(f"{source} must return {what} as a Tensor, not as {type(value).__name__}.")
+    if value.shape[:1] != (COPIES,) or (shape is not None and value.shape[1:] != shape):
+        wanted = f"({COPIES}, ...)" if shape is None else (COPIES, *shape)
+        raise SimulatorError(
+            f"{source} returned {what} with shape {value.shape}; for {COPIES} copies it must be {wanted}."
+        )
+    if flags and value.dtype != np.bool_:
+        raise SimulatorError(f"{source} must return {what} as bool, not {value.dtype}.")
+
+
+def _check_named(simulator: Simulator, method: str, tensors: object) -> None:
+    if not isinstance(tensors, dict):
+        raise SimulatorError(f"{_name(simulator, method)} must return a dict of tensors, not {type(tensors).__name__}.")
+    for name, value in tensors.items():
+        _check_tensor(simulator, method, repr(name), value, None)
+
+
+def _check_same_layout(simulator: Simulator, first: State, after: State) -> None:
+    source = _name(simulator, "step")
+    if first.keys() != after.keys():
+        raise SimulatorError(f"{source} returned the state {sorted(after)}, but reset returned {sorted(first)}.")
+    for name, value in after.items():
+        if value.shape != first[name].shape or not np.can_cast(value.dtype, first[name].dtype, "same_kind"):
+            raise SimulatorError(
+                f"{source} returned {name!r} as {value.dtype} {value.shape}, "
+                f"but reset made it {first[name].dtype} {first[name].shape}."
+            )
+
+
+def _check_values(simulator: Simulator, obs: np.ndarray, reward: np.ndarray, when: str) -> None:
+    for row in obs:
+        if not np.isfinite(row).all() or not simulator.observation_space.contains(row):
+            raise SimulatorError(
+                f"{_name(simulator, 'observe')} returned {row} {when}, which is not in {simulator.observation_space}."
+            )
+    if not np.isfinite(reward).all():
+        raise SimulatorError(f"{_name(simulator, 'step')} returned the rewards {reward} {when}; they must be finite.")
+
+
+def _name(simulator: Simulator, attribute: str) -> str:
+    return f"{type(simulator).__name__}.{attribute}"

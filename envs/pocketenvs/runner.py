@@ -1,0 +1,153 @@
+"""Runs copies of a simulator: holds their state, counts their steps and restarts their episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pocketautograd import Generator, Tensor, ones, when, where, zeros
+from pocketautograd.state import Stateful
+from pocketenvs.simulator import Simulator, State
+
+
+class Step(NamedTuple):
+    """What one step did to each of `n` copies, before any was restarted."""
+
+    obs: Tensor
+    """(n, *shape): the next observation, which is the true last one where the episode ended."""
+    reward: Tensor
+    """(n,) float32."""
+    terminated: Tensor
+    """(n,) bool."""
+    truncated: Tensor
+    """(n,) bool."""
+    mask: Tensor | None
+    """(n, actions) bool: the actions that are legal after `obs`; None if the world has no masks."""
+    info: dict[str, Tensor]
+    returns: Tensor
+    """(n,) float64: the episode's reward so far, this step included."""
+    lengths: Tensor
+    """(n,) int64: the episode's steps so far, this one included."""
+
+    @property
+    def done(self) -> Tensor:
+        """(n,) bool: the episode ended, either way."""
+        return self.terminated | self.truncated
+
+
+class Runner(Stateful):
+    """`n` copies of a simulator, each at the start of an episode. The methods are tensor code, to be used in `jit`.
+
+    `obs`, `mask`, `state`, `returns` and `lengths` are live tensors that the methods assign in place: take `obs[:]` to
+    keep a value across a step.
+    """
+
+    def __init__(self, simulator: Simulator, n: int = 1, seed: int = 0, stream: int = 0) -> None:
+        if n < 1:
+            raise ValueError(f"A runner needs at least one copy of the world, not {n}.")
+        self.simulator = simulator
+        self.n = n
+        self.rng = Generator(seed, stream)
+        self._stream = stream
+        first = simulator.reset(self.rng, n)
+        self.state: State = {name: _variable(value) for name, value in first.items()}
+        self.obs = _variable(self._observe(first))
+        mask = simulator.mask(first)
+        self.mask = None if mask is None else _variable(mask)
+        self.returns = zeros((n,), np.float64)
+        self.lengths = zeros((n,), np.int64)
+
+    def step(self, action: Tensor) -> Step:
+        """Apply `action` (n, *action shape), then restart the copies that ended."""
+        step = self.advance(action)
+        self.restart(step.done)
+        return step
+
+    def advance(self, action: Tensor, only: Tensor | None = None) -> Step:
+        """Apply `action` and restart nothing. With `only`, (n,) bool, the other copies stay as they are."""
+        simulator = self.simulator
+        before = {name: value[:] for name, value in self.state.items()}
+        state, reward, terminated = simulator.step(dict(before), action, self.rng)
+        if state.keys() != before.keys():
+            raise ValueError(f"step returned the state {sorted(state)}, but reset returned {sorted(before)}.")
+        lengths = self.lengths + 1
+        truncated = simulator.truncated(state)
+        if truncated is None:
+            truncated = zeros((self.n,), np.bool_)
+        if simulator.max_steps is not None:
+            truncated = truncated | (lengths >= simulator.max_steps)
+        if only is not None:
+            state = {name: _choose(only, state[name], before[name]) for name in state}
+            lengths, reward = where(only, lengths, self.lengths), where(only, reward, 0)
+            terminated, truncated = terminated & only, truncated & only
+
+        reward = reward.astype(np.float32)
+        returns = self.returns + reward.astype(np.float64)
+        obs, mask = self._observe(state), simulator.mask(state)
+        if only is not None:
+            obs = _choose(only, obs, self.obs)
+        step = Step(obs, reward, terminated, truncated, mask, simulator.info(state), returns, lengths)
+        for variable, value in self._pair(state, obs, mask, returns, lengths):
+            variable.assign(value)
+        return step
+
+    def restart(self, which: Tensor) -> None:
+        """Start a new episode in the copies where `which`, (n,) bool, is true. Costs nothing if there are none."""
+
+        def begin() -> None:
+            state = self.simulator.reset(self.rng, self.n)
+            nothing = zeros((self.n,), np.int64)
+            for variable, value in self._pair(
+                state, self._observe(state), self.simulator.mask(state), nothing, nothing
+            ):
+                variable.assign(_choose(which, value, variable))
+
+        when(which.any(), begin)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start a new episode in every copy; with a seed, the ones that a new runner would start."""
+        if seed is not None:
+            self.seed(seed)
+        self.restart(ones((self.n,), np.bool_))
+
+    def seed(self, seed: int) -> None:
+        """Restart the random numbers, and nothing else."""
+        self.rng.seed(seed, self._stream)
+
+    def refresh(self) -> None:
+        """Observe again, after the state or the world has been changed from outside."""
+        self.obs.assign(self._observe(self.state))
+        mask = self.simulator.mask(self.state)
+        if self.mask is not None and mask is not None:
+            self.mask.assign(mask)
+
+    def snapshot(self, copy: int = 0) -> dict[str, np.ndarray]:
+        """Return the state of one copy as arrays without the batch axis, for drawing."""
+        return {name: np.array(value.data[copy]) for name, value in self.state.items()}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the live tensors that decide what happens next, by name."""
+        tensors = {f"state.{name}": value for name, value in self.state.items()}
+        tensors |= {"obs": self.obs, "returns": self.returns, "lengths": self.lengths, "rng": self.rng.state}
+        return tensors if self.mask is None else tensors | {"mask": self.mask}
+
+    def _observe(self, state: State) -> Tensor:
+        return self.simulator.observe(state, self.rng).astype(np.dtype(self.simulator.observation_space.dtype))
+
+    def _pair(
+        self, state: State, obs: Tensor, mask: Tensor | None, returns: Tensor, lengths: Tensor
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Match each live tensor with its new value."""
+        pairs = [(self.state[name], value) for name, value in state.items()]
+        pairs += [(self.obs, obs), (self.returns, returns), (self.lengths, lengths)]
+        if self.mask is not None and mask is not None:
+            pairs.append((self.mask, mask))
+        return [(variable, value.astype(variable.dtype)) for variable, value in pairs]
+
+
+def _variable(value: Tensor) -> Tensor:
+    """A tensor with memory of its own: a world may well return one tensor under two names."""
+    return Tensor(np.array(value.numpy(), order="C"))
+
+
+def _choose(which: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    return where(which.reshape((-1,) + (1,) * (old.ndim - 1)), new, old)

@@ -1,0 +1,59 @@
+"""Balance a pole on a cart."""
+
+import math
+
+import numpy as np
+from gymnasium import spaces
+
+from pocketautograd import Generator, Setting, Tensor, ones, stack, where
+from pocketenvs.arguments import real
+from pocketenvs.simulator import Simulator, State
+
+CART_MASS, POLE_MASS = 1.0, 0.1  # kg
+FORCE = 10.0  # N
+TICK = 0.02  # s
+TRACK = 2.4  # m each side of the centre
+TILT = math.radians(12)
+VARIABLES = ("x", "speed", "angle", "spin")
+
+
+class CartPole(Simulator):
+    """Gymnasium's CartPole-v1: the same dynamics and limits, in float64 as there.
+
+    Observation: the cart's position (m) and speed (m/s), the pole's angle (rad) and spin (rad/s).
+    Actions: 0 pushes left, 1 right.
+    Reward: 1 a step.
+    Ending: terminated 2.4 m from the centre or 12° from upright; truncated after 500 steps.
+
+    `length` (m, half the pole, as in Gymnasium) and `gravity` (m/s²) are tensors: assign them at any time.
+    """
+
+    max_steps = 500
+    render_fps = 50
+
+    def __init__(self, length: float = 0.5, gravity: float = 9.8) -> None:
+        self.length = Setting(real("length", length, positive=True))
+        self.gravity = Setting(real("gravity", gravity))
+        high = np.array([2 * TRACK, np.inf, 2 * TILT, np.inf], np.float32)
+        self.observation_space = spaces.Box(-high, high, dtype=np.float32)
+        self.action_space = spaces.Discrete(2)
+
+    def reset(self, rng: Generator, n: int) -> State:
+        start = rng.uniform((len(VARIABLES), n), -0.05, 0.05).astype(np.float64)
+        return {name: start[i] for i, name in enumerate(VARIABLES)}
+
+    def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        x, speed, angle, spin = (state[name] for name in VARIABLES)
+        sin, cos = angle.sin(), angle.cos()
+        # The frictionless equations of Barto, Sutton and Anderson (1983).
+        mass, moment = CART_MASS + POLE_MASS, POLE_MASS * self.length
+        push = (where(action == 1, FORCE, -FORCE).astype(np.float64) + spin * spin * sin * moment) / mass
+        turn = (sin * self.gravity - cos * push) / ((4 / 3 - cos * cos * (POLE_MASS / mass)) * self.length)
+        acceleration = push - turn * cos * moment / mass
+
+        x, angle = x + TICK * speed, angle + TICK * spin
+        state = {"x": x, "speed": speed + TICK * acceleration, "angle": angle, "spin": spin + TICK * turn}
+        return state, ones(x.shape), (x.abs() > TRACK) | (angle.abs() > TILT)
+
+    def observe(self, state: State, rng: Generator) -> Tensor:
+        return stack([state[name] for name in VARIABLES], axis=1)

@@ -1,0 +1,112 @@
+"""Find the way across a map, round walls and past pits."""
+
+import os
+
+import numpy as np
+from gymnasium import spaces
+
+from pocketautograd import Generator, Tensor, concatenate, full, stack, where
+from pocketenvs.arguments import whole
+from pocketenvs.simulator import Simulator, State
+from pocketenvs.worlds.maps import FLOOR, GOAL, LETTERS, MOVES, PIT, WALL, distance, format_map, read_map
+
+LAYOUT = """
+S....#..
+.##..#..
+...X....
+.#...##.
+.#.#....
+...#.X#.
+X#....#.
+...#...G
+"""
+STEP_REWARD = -0.01
+
+
+class GridWorld(Simulator):
+    """A maze. `layout` is a text map or its path: S start, G goal, # wall, X pit, . floor.
+
+    Observation: six integers. The agent's cell and the goal's (row × columns + column), then what lies up, right, down
+    and left of the agent (0 floor, 1 wall or edge, 2 pit, 3 goal). Since the goal and the walls are seen, experience
+    from before an edit of the map doesn't contradict experience from after it.
+    Actions: 0 up, 1 right, 2 down, 3 left. Walking into a wall or the edge goes nowhere.
+    Reward: 1 at the goal, −1 in a pit, otherwise −0.01.
+    Ending: terminated at the goal or in a pit; truncated after `max_steps` (twice the number of cells, at least 100).
+    Info: `success`, whether the goal was reached.
+
+    `put` and `move_goal` edit the map at any time, with no recompile.
+    """
+
+    render_fps = 8
+
+    def __init__(self, layout: str | os.PathLike[str] = LAYOUT, max_steps: int | None = None) -> None:
+        cells, self.start = read_map(layout)
+        self.rows, self.columns = cells.shape
+        self.cells = Tensor(cells)
+        self._goal = Tensor(np.array(np.argmax(cells == GOAL), np.int64))
+        self._moves = Tensor(np.array(MOVES, np.int64))
+        self.max_steps = max(100, 2 * cells.size) if max_steps is None else whole("max_steps", max_steps, 1)
+        self.observation_space = spaces.MultiDiscrete([cells.size] * 2 + [len(LETTERS)] * len(MOVES))
+        self.action_space = spaces.Discrete(len(MOVES))
+
+    def reset(self, rng: Generator, n: int) -> State:
+        return {"row": full((n,), self.start[0], np.int64), "column": full((n,), self.start[1], np.int64)}
+
+    def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        move = self._moves[action]
+        row, column = state["row"] + move[:, 0], state["column"] + move[:, 1]
+        kind = self._kind(row, column)
+        blocked = kind == WALL
+        state = {"row": where(blocked, state["row"], row), "column": where(blocked, state["column"], column)}
+        reward = where(kind == GOAL, 1.0, where(kind == PIT, -1.0, STEP_REWARD))
+        return state, reward, (kind == GOAL) | (kind == PIT)
+
+    def observe(self, state: State, rng: Generator) -> Tensor:
+        row, column = state["row"], state["column"]
+        places = stack([row * self.columns + column, self._goal.broadcast_to(row.shape)], axis=1)
+        around = self._kind(row[:, None] + self._moves[:, 0], column[:, None] + self._moves[:, 1])
+        return concatenate([places, around], axis=1)
+
+    def info(self, state: State) -> dict[str, Tensor]:
+        return {"success": state["row"] * self.columns + state["column"] == self._goal}
+
+    @property
+    def goal(self) -> tuple[int, int]:
+        """The goal's (row, column)."""
+        return divmod(int(self._goal.item()), self.columns)
+
+    @property
+    def layout(self) -> str:
+        """The map as it now stands, as text."""
+        return format_map(self.cells.numpy(), self.start)
+
+    def shortest_path(self) -> int:
+        """Return the fewest steps from the start to the goal."""
+        steps = distance(self.cells.numpy(), self.start)
+        assert steps is not None, "put and read_map keep the goal within reach"
+        return steps
+
+    def move_goal(self, row: int, column: int) -> None:
+        """Move the goal to a cell, counted from 0."""
+        self.put(row, column, "G")
+
+    def put(self, row: int, column: int, letter: str) -> None:
+        """Make a cell floor ("."), a wall ("#"), a pit ("X") or the goal ("G"), unless that leaves no way to a goal."""
+        cell = whole("row", row, 0, self.rows - 1), whole("column", column, 0, self.columns - 1)
+        if letter not in list(LETTERS):
+            raise ValueError(f"A cell is one of {', '.join(map(repr, LETTERS))}, not {letter!r}.")
+        if cell == self.start:
+            raise ValueError(f"The start, {cell}, must stay clear.")
+        cells = self.cells.numpy().copy()
+        if letter == "G":
+            cells[self.goal] = FLOOR
+        cells[cell] = LETTERS.index(letter)
+        if distance(cells, self.start) is None:
+            raise ValueError(f"{letter!r} at {cell} would leave no way to the goal.")
+        self.cells.assign(cells)
+        self._goal.assign(np.array(np.argmax(cells == GOAL), np.int64))
+
+    def _kind(self, row: Tensor, column: Tensor) -> Tensor:
+        inner_row, inner_column = row.clip(0, self.rows - 1), column.clip(0, self.columns - 1)
+        kind = self.cells.reshape(-1)[inner_row * self.columns + inner_column]
+        return where((row == inner_row) & (column == inner_column), kind, WALL)

@@ -1,0 +1,173 @@
+"""Eat, grow, and don't hit a wall or yourself."""
+
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from pocketautograd import Generator, Tensor, arange, concatenate, full, loop, maximum, stack, when, where, zeros
+from pocketenvs.arguments import nearest, whole
+from pocketenvs.simulator import Simulator, State
+
+START_LENGTH = 3
+MAX_SIZE = 62  # A row of the board fits the bits of an int64, with one to carry into.
+UP, RIGHT, DOWN, LEFT = range(4)
+TURNS = (0, 3, 1)
+"""Quarter turns clockwise for the actions straight, left and right."""
+
+_MOVES = ("straight", "left", "right")
+_CLASSIC = (
+    *(f"danger {move}" for move in _MOVES),
+    *(f"heading {way}" for way in ("up", "right", "down", "left")),
+    *(f"food {way}" for way in ("up", "right", "down", "left")),
+)
+FEATURES = {
+    "classic": _CLASSIC,
+    "room": _CLASSIC + tuple(f"{sense} {move}" for sense in ("room", "tail", "closer") for move in _MOVES),
+}
+"""The name of each number in the observation, by view."""
+
+
+class Ahead(NamedTuple):
+    """Where some moves lead. Each tensor is (n, moves); `row` and `column` stay on the board."""
+
+    row: Tensor
+    column: Tensor
+    deadly: Tensor
+    eats: Tensor
+
+
+class Snake(Simulator):
+    """Snake on a `size` × `size` board, starting at length 3.
+
+    Observation, `view="classic"`: 11 flags. Danger straight, left and right; heading up, right, down, left; food up,
+    right, down, left of the head.
+    `view="room"` adds 9 numbers that show dead ends, three each for straight, left and right: the room that the head
+    could reach after that move, as a share of the free cells; whether it could reach the tail; whether the move is
+    towards the food.
+    Actions: 0 straight, 1 left, 2 right. The tail moves first, so the head may take its place.
+    Reward: 1 for food, −1 for a crash.
+    Ending: terminated by a crash, or by filling the board, which wins; truncated after 2 × size² steps without food.
+    Info: `score`, the food eaten.
+
+    In the state, `body` (n, size²) holds the moves until each cell is free again: the length at the head, 1 at the tail.
+    `head` and `food` are cells, row × size + column; `food` is −1 on a full board.
+    """
+
+    render_fps = 12
+
+    def __init__(self, size: int = 10, view: str = "classic") -> None:
+        if not isinstance(view, str) or view not in FEATURES:
+            raise ValueError(f"view must be 'classic' or 'room', not {view!r}.{nearest(str(view), FEATURES)}")
+        self.size = whole("size", size, START_LENGTH, MAX_SIZE)
+        self.view = view
+        self.observation_space = spaces.Box(0, 1, (len(FEATURES[view]),), np.float32)
+        self.action_space = spaces.Discrete(len(TURNS))
+        self._turns = Tensor(np.array(TURNS, np.int64))
+        self._cells = Tensor(np.arange(self.size**2, dtype=np.int32))
+
+    def reset(self, rng: Generator, n: int) -> State:
+        head = self.size // 2 * self.size + max(self.size // 2, START_LENGTH - 1)
+        body = where(self._cells <= head, maximum(self._cells - (head - START_LENGTH), 0), 0)
+        body = body.broadcast_to((n, self.size**2))
+        return {
+            "body": body,
+            "head": full((n,), head, np.int64),
+            "heading": full((n,), RIGHT, np.int64),
+            "food": rng.choice(body == 0),
+            "length": full((n,), START_LENGTH, np.int64),
+            "hunger": zeros((n,), np.int64),
+        }
+
+    def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        heading = (state["heading"] + self._turns[action]) & 3
+        row, column, crashed, ate = (value[:, 0] for value in self._ahead(state, heading[:, None]))
+        head = where(crashed, state["head"], row * self.size + column)
+        length = state["length"] + ate.astype(np.int64)
+        body = maximum(state["body"] - (~(ate | crashed)).astype(np.int32)[:, None], 0)
+        body = where(self._cells == head.astype(np.int32)[:, None], length.astype(np.int32)[:, None], body)
+        won = length == self.size**2
+
+        food = state["food"] + 0
+
+        def place_food() -> None:
+            free_cell = rng.choice((body == 0) | won[:, None])
+            food.assign(where(won, -1, where(ate, free_cell, food)))
+
+        when(ate.any(), place_food)
+        hunger = where(ate, 0, state["hunger"] + 1)
+        state = {"body": body, "head": head, "heading": heading, "food": food, "length": length, "hunger": hunger}
+        return state, ate.astype(np.float32) - crashed.astype(np.float32), crashed | won
+
+    def observe(self, state: State, rng: Generator) -> Tensor:
+        heading = state["heading"][:, None]
+        ways = (heading + self._turns) & 3
+        ahead = self._ahead(state, ways)
+        food = where(state["food"] < 0, state["head"], state["food"])
+        down, right = food // self.size - state["head"] // self.size, food % self.size - state["head"] % self.size
+        towards_food = stack([down < 0, right > 0, down > 0, right < 0], axis=1)
+        features = [ahead.deadly, heading == arange(4), towards_food]
+        if self.view == "room":
+            features += [*self._room(state, ahead), towards_food[arange(ways.shape[0])[:, None], ways]]
+        return concatenate([feature.astype(np.float32) for feature in features], axis=1)
+
+    def truncated(self, state: State) -> Tensor:
+        return state["hunger"] >= 2 * self.size**2
+
+    def info(self, state: State) -> dict[str, Tensor]:
+        return {"score": state["length"] - START_LENGTH}
+
+    def _ahead(self, state: State, ways: Tensor) -> Ahead:
+        """Look one cell from the head in each of the directions `ways`, (n, moves)."""
+        head = state["head"][:, None]
+        row = head // self.size + (ways == DOWN).astype(np.int64) - (ways == UP).astype(np.int64)
+        column = head % self.size + (ways == RIGHT).astype(np.int64) - (ways == LEFT).astype(np.int64)
+        # Off the board, this is the head's own cell, which is as deadly as the wall.
+        row, column = row.clip(0, self.size - 1), column.clip(0, self.size - 1)
+        cell = row * self.size + column
+        deadly = state["body"][arange(cell.shape[0])[:, None], cell] > 1
+        return Ahead(row, column, deadly, cell == state["food"][:, None])
+
+    def _room(self, state: State, ahead: Ahead) -> tuple[Tensor, Tensor]:
+        """For each move, (n, 3): the share of the free cells that the head can then reach, and whether the tail too."""
+        lines = arange(self.size)
+        body = state["body"].reshape(-1, 1, self.size, self.size)
+
+        def bits(cells: Tensor) -> Tensor:
+            return (cells.astype(np.int64) << lines).sum(axis=-1)
+
+        # One integer a row, one bit a cell: (n, 3, size). The tail stays where it is if the move eats.
+        empty, last, next_to_last = bits(body == 0), bits(body == 1), bits(body == 2)
+        eats = ahead.eats[:, :, None]
+        free, tail = where(eats, empty, empty | last), where(eats, last, next_to_last)
+        head = ((lines == ahead.row[:, :, None]) & ~ahead.deadly[:, :, None]).astype(np.int64) << ahead.column[
+            :, :, None
+        ]
+
+        reach = _flood(head, free)
+        room = ((reach ^ head)[:, :, :, None] >> lines & 1).sum(axis=(2, 3))
+        free_cells = self.size**2 - state["length"][:, None] - ahead.eats.astype(np.int64)
+        share = room.astype(np.float32) / maximum(free_cells, 1).astype(np.float32)
+        return share, ((_spread(reach) & tail) != 0).any(axis=2)
+
+
+def _spread(cells: Tensor) -> Tensor:
+    """The cells of a board of row bits, (n, moves, size), and their four neighbours."""
+    edge = zeros((*cells.shape[:2], 1), np.int64)
+    padded = concatenate([edge, cells, edge], axis=2)
+    return cells | cells << 1 | cells >> 1 | padded[:, :, :-2] | padded[:, :, 2:]
+
+
+def _flood(seed: Tensor, free: Tensor) -> Tensor:
+    """The cells of `free` that are connected to `seed`, all as row bits."""
+    reach = seed + 0
+
+    def grow(_: Tensor) -> Tensor:
+        grown = _spread(reach) & free
+        grown = grown | ((grown + free) ^ free) & free  # The carry of the sum runs along a whole stretch of free cells.
+        settled = (grown == reach).all()
+        reach.assign(grown)
+        return settled
+
+    loop(seed.shape[2] ** 2, grow)
+    return reach
