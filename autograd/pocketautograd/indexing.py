@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from pocketautograd.primitives import Spans, taken_shape
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
+
+_PLAIN = {int, type(None), type(Ellipsis)}
 
 
 class Selection(NamedTuple):
@@ -26,6 +29,24 @@ class Selection(NamedTuple):
 
 def select(shape: Shape, key: Any, as_tensor: Callable[[Any], Tensor]) -> Selection:
     """Parse `key` for a tensor of `shape`."""
+    plain: list[Any] = []
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice and {type(part.start), type(part.stop), type(part.step)} <= _PLAIN:
+            plain.append((part.start, part.stop, part.step))
+        elif type(part) in _PLAIN:
+            plain.append(part)
+        else:
+            return _select(shape, key, as_tensor)
+    return _select_plain(shape, tuple(plain), as_tensor)
+
+
+@lru_cache(maxsize=4096)
+def _select_plain(shape: Shape, key: tuple[Any, ...], as_tensor: Callable[[Any], Tensor]) -> Selection:
+    """Keys without arrays are parsed once. Slices come as tuples, since they can't be hashed before Python 3.12."""
+    return _select(shape, tuple(slice(*part) if isinstance(part, tuple) else part for part in key), as_tensor)
+
+
+def _select(shape: Shape, key: Any, as_tensor: Callable[[Any], Tensor]) -> Selection:
     spans: list[int | range | None] = []
     indices: list[Tensor] = []
     sizes: list[int] = []  # of the result's axes, but for those of the index tensors

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -50,9 +52,12 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
     primitive, bitwise = OPS[name], name in _BITWISE
 
     def method(self: Tensor, other: Any) -> Tensor:
-        if other is None or isinstance(other, str):
+        if isinstance(other, Methods) and other._data.dtype is self._data.dtype and self._weak is other._weak:
+            a, b = self, other
+        elif other is None or isinstance(other, str):
             return NotImplemented
-        a, b = self._pair(other)
+        else:
+            a, b = self._pair(other)
         if bitwise:
             _no_floats(name, a)
         if widen and (dtype := widen.get(a._data.dtype.kind)):
@@ -63,13 +68,38 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
     return method
 
 
-def _in_place(operator: Binary) -> Binary:
-    return lambda self, other: self._update(operator(self, other))
+def _in_place(method: Binary) -> Binary:
+    return lambda self, other: self._update(method(self, other))
 
 
 def _sizes(given: tuple[Any, ...]) -> Shape:
     """`f(2, 3)` and `f((2, 3))` mean the same."""
-    return tuple(map(int, given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given))
+    return tuple(map(operator.index, given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given))
+
+
+@lru_cache(maxsize=1024)
+def _resolved(shape: Shape, wanted: Shape) -> Shape:
+    """`wanted` with its -1 worked out, if `shape` can be reshaped into it."""
+    sizes, size = wanted, math.prod(shape)
+    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
+        sizes = tuple(size // known if n == -1 else n for n in sizes)
+    if math.prod(sizes) != size or (sizes and min(sizes) < 0):
+        raise ValueError(f"can't reshape {shape} into {wanted}")
+    return sizes
+
+
+@lru_cache(maxsize=1024)
+def _broadcasts(shape: Shape, target: Shape) -> bool:
+    """Whether repeating `shape` can fill `target`."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and min(target, default=0) >= 0 and all(n in (1, room) for n, room in pairs)
+
+
+@lru_cache(maxsize=1024)
+def _reduction(shape: Shape, axis: Axes) -> tuple[Shape, Shape]:
+    """The axes to reduce, and the shape left without them."""
+    axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape))
+    return axes, tuple(size for i, size in enumerate(shape) if i not in axes)
 
 
 class Methods:
@@ -138,10 +168,16 @@ class Methods:
     def astype(self: Any, dtype: DTypeLike) -> Tensor:
         """The values in another dtype. Floats round toward zero on their way to integers."""
         dtype = dtypes.checked(dtype)
-        return self if dtype == self.dtype and not self._weak else self._apply(primitives.CAST, dtype=dtype)
+        return self if dtype == self._data.dtype and not self._weak else self._apply(primitives.CAST, dtype=dtype)
 
     def _select(self: Any, a: Any, b: Any) -> Tensor:
-        return self.astype(BOOL)._apply(primitives.WHERE, *self._promoted((a, b), keep_weak=False))
+        if isinstance(a, Methods) and not a._weak:
+            a, b = a._pair(b)
+        elif isinstance(b, Methods) and not b._weak:
+            b, a = b._pair(a)
+        else:
+            a, b = self._promoted((a, b), keep_weak=False)
+        return (self if self._data.dtype is BOOL else self.astype(BOOL))._apply(primitives.WHERE, a, b)
 
     def clip(self: Any, low: Any = None, high: Any = None) -> Tensor:
         """The values held within `low` and `high`. At a bound, the gradient still goes to this tensor."""
@@ -172,12 +208,12 @@ class Methods:
     # Reductions
 
     def _reduce(self: Any, primitive: Primitive, axis: Axes, keepdims: bool) -> Tensor:
-        shape = self.shape
-        axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape))
-        if primitive is not primitives.SUM and any(shape[i] == 0 for i in axes):
+        shape = self._data.shape
+        axes, remaining = _reduction(shape, tuple(axis) if isinstance(axis, list) else axis)
+        if 0 in shape and primitive is not primitives.SUM and any(shape[i] == 0 for i in axes):
             raise ValueError(f"{primitive.name} over an empty axis of shape {shape} has no value")
         result: Tensor = self._apply(primitive, axes=axes)
-        return result if keepdims else result.reshape([size for i, size in enumerate(shape) if i not in axes])
+        return result if keepdims else result._reshaped(remaining)
 
     def _summable(self: Any) -> Tensor:
         kind = self.dtype.kind
@@ -254,12 +290,11 @@ class Methods:
 
     def reshape(self: Any, *shape: int | Sequence[int]) -> Tensor:
         """The same elements in another shape; one size may be -1."""
-        sizes, size = _sizes(shape), self.size
-        if -1 in sizes and (known := -math.prod(sizes)) > 0 and sizes.count(-1) == 1:
-            sizes = tuple(size // known if n == -1 else n for n in sizes)
-        if math.prod(sizes) != size or (sizes and min(sizes) < 0):
-            raise ValueError(f"can't reshape {self.shape} into {_sizes(shape)}")
-        return self._apply(primitives.RESHAPE, shape=sizes)
+        return self._apply(primitives.RESHAPE, shape=_resolved(self._data.shape, _sizes(shape)))
+
+    def _reshaped(self: Any, shape: Shape) -> Tensor:
+        """`reshape` for a fresh result, and a shape known to fit."""
+        return self if self._data.shape == shape else self._apply(primitives.RESHAPE, shape=shape)
 
     def transpose(self: Any, *axes: int | Sequence[int]) -> Tensor:
         """The axes in the given order, or reversed. Two axes of a larger tensor are swapped, as in PyTorch."""
@@ -279,7 +314,7 @@ class Methods:
     def broadcast_to(self: Any, *shape: int | Sequence[int]) -> Tensor:
         """The values repeated to fill `shape`."""
         sizes = _sizes(shape)
-        if modes.tracer is not None and np.broadcast_shapes(self.shape, sizes) != sizes:
+        if not _broadcasts(self._data.shape, sizes):
             raise ValueError(f"can't broadcast shape {self.shape} to {sizes}")
         return self._apply(primitives.BROADCAST, shape=sizes)
 

@@ -6,9 +6,11 @@ output's broadcast shape: `backward` sums it down.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -22,14 +24,15 @@ if TYPE_CHECKING:
 Spans: TypeAlias = tuple[int | range | None, ...]
 
 
-class Primitive(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Primitive:
     """One operation. `result` gives its shape and dtype from its inputs' alone, for tracing."""
 
     name: str
     forward: Callable[..., Any]
     result: Callable[..., tuple[Shape, DType]]
     rule: Callable[[int], Rule] | None = None  # the gradient rule of the i-th input
-    reads: slice = slice(None)  # the inputs whose values the rules read
+    reads: slice = field(default_factory=lambda: slice(None))  # the inputs whose values the rules read
     view: bool = False  # whether `forward` may share its first input's memory
 
 
@@ -68,9 +71,20 @@ def _elementwise(name: str) -> Primitive:
 
 OPS = {name: _elementwise(name) for name in ELEMENTWISE}
 
+
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    # np.where branches on each element, which is slow on a ReLU's random mask. To choose zero, multiply the bits.
+    if condition.size >= 512 and a.dtype.kind == "f":
+        if not a.shape and not any(a.tobytes()):
+            condition, a, b = ~condition, b, a
+        if not b.shape and not any(b.tobytes()):
+            return np.multiply(a.view(f"i{a.itemsize}"), condition).view(a.dtype)  # type: ignore[no-any-return]
+    return np.where(condition, a, b)
+
+
 WHERE = Primitive(
     "where",
-    np.where,
+    _where,
     _broadcast,
     _rules(lambda g, y, c, a, b: None, lambda g, y, c, a, b: c._select(g, 0), lambda g, y, c, a, b: c._select(0, g)),
     reads=slice(1),
@@ -84,6 +98,12 @@ CAST = Primitive(
 )
 
 # Views
+
+
+def _repeated(x: Array, shape: Shape) -> Array:
+    # Filling a small array is quicker than NumPy's making a view, and so is whatever reads it next.
+    return np.full(shape, x, x.dtype) if math.prod(shape) <= 4096 else np.broadcast_to(x, shape)
+
 
 RESHAPE = Primitive(
     "reshape",
@@ -103,7 +123,7 @@ TRANSPOSE = Primitive(
 )
 BROADCAST = Primitive(
     "broadcast",
-    lambda x, shape: np.broadcast_to(x, shape),
+    _repeated,
     lambda x, shape: (shape, x.dtype),
     _rules(lambda g, y, x, shape: g),
     reads=_NOTHING,
@@ -153,7 +173,7 @@ CUMSUM = Primitive(
 
 
 def _matmul(a: Array, b: Array, flips: tuple[bool, bool]) -> Array:
-    product: Array = np.matmul(a.mT if flips[0] else a, b.mT if flips[1] else b)
+    product: Array = (a.mT if flips[0] else a) @ (b.mT if flips[1] else b)
     return product
 
 
@@ -191,21 +211,28 @@ def _part_rule(index: int, g: Tensor, y: Tensor, *parts: Tensor, axis: int) -> T
 
 def window(x: Array, spans: Spans) -> Array:
     """The view of `x` that `spans` select, with the axes left to index tensors moved to the front."""
+    key, order = _window_key(spans)
+    view: Array = x[key]
+    return view if order is None else view.transpose(order)
+
+
+@lru_cache(maxsize=4096)
+def _window_key(spans: Spans) -> tuple[tuple[Any, ...], list[int] | None]:
     key: list[Any] = []
     for span in spans:
         if isinstance(span, range):
             key.append(slice(span.start, span.stop if span.stop >= 0 else None, span.step))
         else:
             key.append(slice(None) if span is None else span)
-    view: Array = x[(*key, ...)]
     kept = [span for span in spans if not isinstance(span, int)]
-    return view.transpose(sorted(range(len(kept)), key=lambda axis: kept[axis] is not None)) if None in kept else view
+    return (*key, ...), sorted(range(len(kept)), key=lambda axis: kept[axis] is not None) if None in kept else None
 
 
 def taken_shape(indices: Any, spans: Spans) -> Shape:
     """The shape that `take` gives: the index tensors' common shape, then the ranges' lengths."""
-    chosen = np.broadcast_shapes(*(index.shape for index in indices)) if indices else ()
-    return (*chosen, *(len(span) for span in spans if isinstance(span, range)))
+    shapes = {index.shape for index in indices} or {()}
+    chosen = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    return (*chosen, *[len(span) for span in spans if type(span) is range])
 
 
 def _spread(values: Array, *indices: Array, spans: Spans, shape: Shape) -> Array:
@@ -226,7 +253,7 @@ CONCATENATE = Primitive(
 )
 TAKE = Primitive(
     "take",
-    lambda x, *indices, spans: window(x, spans)[indices],
+    lambda x, *indices, spans: window(x, spans)[indices] if indices else window(x, spans),
     lambda x, *indices, spans: (taken_shape(indices, spans), x.dtype),
     _rules(lambda g, y, x, *indices, spans: g._apply(SPREAD, *indices, spans=spans, shape=x.shape)),
     reads=slice(1, None),

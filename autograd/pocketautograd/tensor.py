@@ -19,6 +19,8 @@ from pocketautograd.modes import modes, tick
 from pocketautograd.primitives import Primitive, Spans
 
 _NUMBERS = (bool, int, float)
+_ABSORBED = {"f": _NUMBERS, "i": (bool, int), "u": (bool, int), "b": (bool,)}  # numbers that leave a dtype as it is
+_new, _ndarray = object.__new__, np.ndarray
 
 
 class Tensor(Methods):
@@ -55,24 +57,31 @@ class Tensor(Methods):
 
     @staticmethod
     def _wrap(data: Any) -> Tensor:
-        tensor = object.__new__(Tensor)
+        tensor = _new(Tensor)
         tensor._data = data
         return tensor
 
     def _apply(self, primitive: Primitive, *others: Tensor, **params: Any) -> Tensor:
         """Run or trace `primitive` on this tensor and `others`, and record it for backward."""
-        inputs = (self, *others)
-        if modes.tracer is None:
-            data = np.asarray(primitive.forward(*[x._data for x in inputs], **params))
-            if primitive.view and self._address and data.base is not None:
-                data = data.copy()  # a result must not change when its source is assigned
+        if modes.tracer is not None:
+            data = modes.tracer.record(primitive, (self, *others), params)
         else:
-            data = modes.tracer.record(primitive, inputs, params)
-        result = object.__new__(Tensor)
+            if not others:  # spelling out the usual counts saves a third of this function's time
+                data = primitive.forward(self._data, **params)
+            elif len(others) == 1:
+                data = primitive.forward(self._data, others[0]._data, **params)
+            else:
+                data = primitive.forward(self._data, *[x._data for x in others], **params)
+            if type(data) is not _ndarray:
+                data = np.asarray(data)
+            elif self._address and primitive.view and data.base is not None:
+                data = data.copy()  # a result must not change when its source is assigned
+        result = _new(Tensor)
         result._data = data
         if self._weak and not data.shape and data.dtype == FLOAT64:
             result._weak = primitive is not primitives.CAST and all(x._weak for x in others)
-        if primitive.rule is not None and modes.grad:
+        if modes.grad and primitive.rule is not None:
+            inputs = (self, *others)
             for x in inputs:
                 if x.requires_grad and data.dtype.kind == "f":
                     result.requires_grad = True
@@ -87,20 +96,27 @@ class Tensor(Methods):
         if isinstance(value, Tensor):
             return value if value._data.dtype == self._data.dtype else value.astype(self._data.dtype)
         array = np.array(value, self._data.dtype)
-        return self._wrap(array if modes.tracer is None else modes.tracer.constant(array))
+        return Tensor._wrap(array if modes.tracer is None else modes.tracer.constant(array))
 
     def _pair(self, other: Any) -> Sequence[Tensor]:
         """This tensor and `other` in their common dtype."""
-        if type(other) is Tensor and other._data.dtype is self._data.dtype and self._weak is other._weak:
-            return self, other
-        if type(other) in _NUMBERS and self._data.dtype.kind == "f" and not self._weak:
-            return self, self._like(other)
+        dtype = self._data.dtype
+        if isinstance(other, Tensor):
+            if other._data.dtype is dtype and self._weak is other._weak:
+                return self, other
+        elif not self._weak and type(other) in _ABSORBED[dtype.kind]:
+            number, array = _new(Tensor), np.array(other, dtype)
+            number._data = array if modes.tracer is None else modes.tracer.constant(array)
+            return self, number
         return self._promoted((self, other))
 
     @staticmethod
     def _promoted(values: Iterable[Any], *, keep_weak: bool = True) -> Sequence[Tensor]:
         """`values` as tensors of one dtype. Numbers and settings adapt to the tensors among them."""
-        items = [value.item() if isinstance(value, np.generic) else value for value in values]
+        items = list(values)
+        if all(isinstance(x, Tensor) and not x._weak and x._data.dtype is items[0]._data.dtype for x in items):
+            return items
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
         items = [item if isinstance(item, (Tensor, *_NUMBERS)) else Tensor(item) for item in items]
         firm = [item.dtype for item in items if isinstance(item, Tensor) and not item._weak]
         weak = keep_weak and not firm and any(isinstance(item, Tensor) for item in items)
@@ -204,11 +220,11 @@ class Tensor(Methods):
         return type(self), (self._value(), self.requires_grad)
 
     def __getitem__(self, key: Any) -> Tensor:
-        spans, indices, order, shape = select(self.shape, key, as_tensor)
+        spans, indices, order, shape = select(self._data.shape, key, as_tensor)
         taken = self._apply(primitives.TAKE, *indices, spans=spans)
-        if list(order) != sorted(order):
+        if indices and list(order) != sorted(order):
             taken = taken.transpose(order)
-        return taken if taken.shape == shape else taken.reshape(shape)
+        return taken._reshaped(shape)
 
     # Writing
 
@@ -229,15 +245,16 @@ class Tensor(Methods):
         if modes.tracer is not None:
             modes.tracer.write(self, value, spans, indices)
         else:
-            self._pin()
+            if not self._address:
+                self._pin()
             target = primitives.window(self._data, spans) if spans else self._data
-            target[tuple([index._data for index in indices]) or ...] = value._data
+            target[tuple([index._data for index in indices]) if indices else ...] = value._data
         self._written = tick()
 
     def _fitted(self, value: Any, shape: Shape) -> Tensor:
         """`value` in this tensor's dtype, once it is known to broadcast to `shape`."""
         fitted = self._like(value)
-        if fitted.shape != shape:
+        if fitted._data.shape != shape and fitted._data.shape:
             extra = max(fitted.ndim - len(shape), 0)
             sizes = zip(reversed(fitted.shape), reversed((1,) * extra + shape), strict=False)
             if any(size not in (1, room) for size, room in sizes):
@@ -247,7 +264,9 @@ class Tensor(Methods):
 
     def assign(self, value: Any) -> Self:
         """Overwrite this tensor in place with `value`, cast and broadcast. No gradient flows through the write."""
-        self._write(self._fitted(value, self.shape))
+        data = self._data
+        fits = isinstance(value, Tensor) and value._data.dtype is data.dtype and value._data.shape == data.shape
+        self._write(value if fits else self._fitted(value, data.shape))
         return self
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -290,7 +309,7 @@ class Tensor(Methods):
     @grad.setter
     def grad(self, value: Any) -> None:
         gradient = None if value is None else self._like(value)
-        if gradient is not None and gradient.shape != self.shape:
+        if gradient is not None and gradient._data.shape != self._data.shape:
             gradient = gradient.broadcast_to(self.shape)
         if modes.tracer is not None:
             modes.tracer.gradients.write(self, gradient)

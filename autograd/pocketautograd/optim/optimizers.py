@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.control import check
-from pocketautograd.functions import concatenate, maximum, where, zeros
-from pocketautograd.modes import no_grad
+from pocketautograd.control import check, when
+from pocketautograd.functions import concatenate, where, zeros
+from pocketautograd.modes import is_tracing, no_grad
 from pocketautograd.state import Stateful
 from pocketautograd.tensor import Setting, Tensor
 
@@ -66,6 +66,7 @@ class SGD(Optimizer):
         self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters] if momentum else []
 
     def step(self) -> None:
+        lr = _number(self._lr)
         with no_grad():
             for index, parameter in enumerate(self.parameters):
                 if (direction := parameter.grad) is None:
@@ -76,7 +77,7 @@ class SGD(Optimizer):
                     velocity = _flushed(self.momentum * self.velocities[index] + direction)
                     self.velocities[index].assign(velocity)
                     direction = direction + self.momentum * velocity if self.nesterov else velocity
-                parameter.assign(parameter - self._lr * direction)
+                parameter.assign(parameter - lr * direction)
 
     def state_dict(self) -> dict[str, Tensor]:
         return super().state_dict() | {f"velocity.{index}": v for index, v in enumerate(self.velocities)}
@@ -111,50 +112,58 @@ class Adam(Optimizer):
         self._in_step = True
 
     def step(self) -> None:
-        gradients = {index: p.grad for index, p in enumerate(self.parameters) if p.grad is not None}
+        gradients = {index: g for index, p in enumerate(self.parameters) if (g := p.grad) is not None}
         if not gradients:
             return
+        self._compare_steps()
         self._in_step &= len(gradients) == len(self.parameters)
         with no_grad():
             if self._in_step:
-                check((self.steps == self.steps[0]).all(), _OUT_OF_STEP, RuntimeError)
-                self._update(0, list(gradients.values()))
-            else:
-                for index, gradient in gradients.items():
-                    self._update(index, [gradient])
+                if is_tracing():
+                    check(self.steps == self.steps[0], _OUT_OF_STEP, RuntimeError)
+                self.steps.assign(self.steps + 1)
+                self._update(self.parameters, list(gradients.values()), self.mean, self.square, self.steps[0])
+                return
+            for index, gradient in gradients.items():
+                span = slice(self._offsets[index], self._offsets[index + 1])
+                mean, square, steps = self.mean[span], self.square[span], self.steps[index] + 1
+                self._update([self.parameters[index]], [gradient], mean, square, steps)
+                self.mean[span], self.square[span], self.steps[index] = mean, square, steps
 
-    def _update(self, first: int, gradients: list[Tensor]) -> None:
-        """Step neighbouring parameters, from number `first` on, that have all taken equally many steps."""
-        last = first + len(gradients)
-        parameters, (beta1, beta2) = self.parameters[first:last], self.betas
-        span = slice(self._offsets[first], self._offsets[last])
+    def _update(
+        self, parameters: list[Tensor], gradients: list[Tensor], mean: Tensor, square: Tensor, steps: Tensor
+    ) -> None:
+        """Take step number `steps` for `parameters`, whose moments lie end to end in `mean` and `square`."""
+        (beta1, beta2), t, lr = self.betas, _number(steps), _number(self._lr)
         if self.weight_decay and not self.decoupled:
             gradients = [g + self.weight_decay * p for g, p in zip(gradients, parameters, strict=True)]
-        gradient = concatenate([g.reshape(-1) for g in gradients])
+        join: Any = concatenate if is_tracing() else np.concatenate
+        gradient = join([_array(g).reshape(-1) for g in gradients])
+        mean.assign(m := beta1 * _array(mean) + (1 - beta1) * gradient)
+        square.assign(v := beta2 * _array(square) + (1 - beta2) * (gradient * gradient))
 
-        mean = _flushed(beta1 * self.mean[span] + (1 - beta1) * gradient)
-        square = maximum(beta2 * self.square[span] + (1 - beta2) * (gradient * gradient), _NEGLIGIBLE)
-        steps = self.steps[first] + 1
-        self.mean[span], self.square[span], self.steps[first:last] = mean, square, steps
-
-        # Both bias corrections are folded into two scalars, which saves two divisions per weight.
-        t = steps.astype(np.float64)
-        root = (1 - beta2**t).sqrt()
-        rate, eps = self._lr * root / (1 - beta1**t), self.eps * root
-        change = rate.astype(mean.dtype) * mean / (square.sqrt() + eps.astype(mean.dtype))
-
-        start = 0
+        # Both bias corrections are folded into scalars, which saves two divisions per weight.
+        root = (1 - beta2**t) ** 0.5
+        change = m * (lr * root / (1 - beta1**t)) / (v**0.5 + self.eps * root)
+        end = 0
         for parameter in parameters:
-            kept = parameter * (1 - self._lr * self.weight_decay) if self.decoupled and self.weight_decay else parameter
-            parameter.assign(kept - change[start : start + parameter.size].reshape(parameter.shape))
-            start += parameter.size
+            weights = _array(parameter)
+            if self.decoupled and self.weight_decay:
+                weights = weights * (1 - lr * self.weight_decay)
+            start, end = end, end + weights.size
+            parameter.assign(weights - change[start:end].reshape(weights.shape))
+        when(t % _FLUSH_EVERY == 0, lambda: (mean.assign(_flushed(mean)), square.assign(_flushed(square))))
+
+    def _compare_steps(self) -> None:
+        if not is_tracing():
+            self._in_step = len(set(self.steps.tolist())) == 1
 
     def state_dict(self) -> dict[str, Tensor]:
         return super().state_dict() | {"mean": self.mean, "square": self.square, "steps": self.steps}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._in_step &= len(set(self.steps.numpy().tolist())) == 1
+        self._compare_steps()
 
 
 class AdamW(Adam):
@@ -180,7 +189,22 @@ _OUT_OF_STEP = (
 
 # A running average whose gradient stays zero (a dead ReLU) decays into denormal floats, which many CPUs handle
 # tens of times slower. This is far below any useful value and far above float32's denormals.
-_NEGLIGIBLE = 1e-30
+_NEGLIGIBLE = 1e-28
+_FLUSH_EVERY = 32  # steps: too few to decay from negligible to denormal at any rate from 0.5 up
+
+
+def _array(tensor: Tensor) -> Any:
+    """An update needs no graph, so eagerly its formulas run on the bare array, in half the time."""
+    return tensor if is_tracing() else tensor._data
+
+
+def _number(scalar: Tensor) -> Any:
+    """Likewise a Python float, or while tracing a tensor that promotes like one."""
+    if not is_tracing():
+        return float(scalar)
+    traced = scalar.astype(np.float64).detach()
+    traced._weak = True
+    return traced
 
 
 def _flushed(average: Tensor) -> Tensor:
