@@ -1,0 +1,154 @@
+"""Stage 6, print C99: the same loops, one lane wide."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pocketautograd.compiler.code import Address, For, Kernel, Let, Register, Set, Statement, Store
+from pocketautograd.compiler.loops import Call, Program
+from pocketautograd.compiler.steps import Buffer, Constant, Control, Positions, View
+from pocketautograd.dtypes import DType
+
+HEADERS = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
+
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
+_OPERATORS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_FUNCTIONS = {"abs": "fabs", "rem": "fmod"}
+
+
+def c_type(dtype: DType) -> str:
+    """The C type of one element."""
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return f"{'' if dtype.kind == 'i' else 'u'}int{dtype.itemsize * 8}_t"
+
+
+def c_number(value: Any, dtype: DType) -> str:
+    """A literal that reads back exactly."""
+    if dtype.kind == "f":
+        if not math.isfinite(value):
+            return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return f"{dtype.type(value)!s}{'f' if dtype.itemsize == 4 else ''}"
+    number, bits = int(value), dtype.itemsize * 8
+    if number == -(2 ** (bits - 1)):
+        return f"INT{bits}_MIN"
+    return f"{'U' if dtype.kind == 'u' else ''}INT64_C({number})" if bits == 64 else f"{number}{'u' * (number >= 2**31)}"
+
+
+def _value(x: Register) -> str:
+    text = x.name or c_number(x.value, x.dtype)
+    return f"({text})" if text[0] == "-" else text
+
+
+def _element(address: Address) -> str:
+    terms = [_value(address.base)] if address.base is not None else []
+    return f"p{address.parameter}[{' + '.join([*terms, *[str(address.offset)] * (address.offset != 0 or not terms)])}]"
+
+
+def _expression(let: Let) -> str:
+    result, op, args, detail = let
+    values, dtype = [_value(arg) for arg in args], args[0].dtype if args else result.dtype
+    match op:
+        case "load":
+            return _element(detail) + " != 0" * (dtype.kind == "b")
+        case "get":
+            return values[0]
+        case "select":
+            return f"{values[0]} ? {values[1]} : {values[2]}"
+        case "neg":
+            return f"-{values[0]}"
+        case "fma":
+            return f"{values[0]} * {values[1]} + {values[2]}"
+        case "cast":
+            return f"({c_type(result.dtype)}){values[0]}"
+        case "add" | "sub" | "mul" | "shl" if dtype.kind != "f":  # unsigned, since signed overflow is undefined
+            unsigned = "uint64_t" if dtype.itemsize == 8 else "uint32_t"
+            return f"({c_type(dtype)})(({unsigned}){values[0]} {_OPERATORS[op]} ({unsigned}){values[1]})"
+    if op in _OPERATORS and (op != "rem" or dtype.kind != "f"):
+        return f"{values[0]} {_OPERATORS[op]} {values[1]}"
+    return f"{_FUNCTIONS.get(op, op)}{'f' * (dtype.itemsize == 4)}({', '.join(values)})"
+
+
+def _statements(body: list[Statement]) -> list[str]:
+    lines = []
+    for statement in body:
+        if isinstance(statement, For):
+            i = statement.index.name
+            lines.append(f"for ({c_type(statement.index.dtype)} {i} = 0; {i} < {statement.stop}; {i} += {statement.step}) {{")
+            lines += [*_indented(_statements(statement.body)), "}"]
+        elif isinstance(statement, Store):
+            lines.append(f"{_element(statement.address)} = {_value(statement.value)};")
+        elif isinstance(statement, Set):
+            lines.append(f"{statement.cell.name} = {_value(statement.value)};")
+        elif statement.op == "bitcast":
+            name, source = statement.result.name, statement.args[0]
+            copy = f"{{ const {c_type(source.dtype)} bits = {_value(source)}; memcpy(&{name}, &bits, sizeof bits); }}"
+            lines.append(f"{c_type(statement.result.dtype)} {name}; {copy}")
+        else:
+            lines.append(f"const {c_type(statement.result.dtype)} {statement.result.name} = {_expression(statement)};")
+    return lines
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return ["    " + line for line in lines]
+
+
+def _kernel(kernel: Kernel, name: str) -> list[str]:
+    parameters = [
+        f"{'' if i in kernel.written else 'const '}{c_type(dtype)} *__restrict p{i}"
+        for i, dtype in enumerate(kernel.parameters)
+    ]
+    cells = [f"{c_type(cell.dtype)} {cell.name};" for cell in kernel.cells]
+    statements = _statements(kernel.body)
+    text = "".join(statements)
+    unused = [f"(void)p{i};" for i in range(len(parameters)) if f"p{i}[" not in text]
+    body = _indented([*unused, *cells, *statements])
+    return [f"static void {name}_{kernel.name}({', '.join(parameters)}) {{", *body, "}", ""]
+
+
+def scratch_arrays(program: Program) -> list[str]:
+    """Declarations of the arrays that hold `program`'s temporary values."""
+    arenas = {dtype: size for dtype, size in program.arenas.items() if dtype is not None}
+    return [f"{c_type(dtype)} {dtype.name}s[{max(size // dtype.itemsize, 1)}];" for dtype, size in arenas.items()]
+
+
+def print_c(program: Program, name: str, parameters: str, locate: Callable[[int], str], scratch: str = "") -> str:
+    """`static int name(parameters)` and its kernels, for a program lowered for SCALAR. It returns 0 or an error code.
+
+    `locate(slot)` is a C expression for the pointer to a variable, and is asked only of those in use.
+    The `scratch_arrays` go on the stack, unless `scratch` is a prefix that reaches them, such as "state->".
+    """
+
+    def pointer(buffer: Buffer) -> str:
+        if buffer.slot is not None:
+            return locate(buffer.slot)
+        return f"{scratch}{buffer.dtype.name}s + {buffer.offset // buffer.dtype.itemsize}"
+
+    def scalar(view: View) -> str:
+        if isinstance(view.source, Constant | Positions):
+            return str(int(view.source.value) if isinstance(view.source, Constant) else view.offset)
+        return f"((const {c_type(view.dtype)} *)({pointer(view.source)}))[{view.offset}]"
+
+    def items(body: list[Call | Control], depth: int) -> list[str]:
+        lines = []
+        for item in body:
+            if isinstance(item, Call):
+                pointers = [pointer(buffer) for buffer in item.buffers]
+                lines.append(f"{name}_{item.kernel.name}({', '.join(pointers)});")
+                continue
+            operand, inner = scalar(item.operand), [_indented(items(part, depth + 1)) for part in item.bodies]
+            if item.counter is not None:
+                lines.append(f"for (int64_t i{depth} = 0, n{depth} = {operand}; i{depth} < n{depth}; i{depth}++) {{")
+                lines += [f"    *({pointer(item.counter)}) = i{depth};", *inner[0], "}"]
+            elif item.op == "when":
+                lines += [f"if ({operand}) {{", *inner[0], *(["} else {", *inner[1]] if len(inner) > 1 else []), "}"]
+            else:
+                lines.append(f"if ({operand}) {f'return {item.error}' if item.op == 'fail' else 'break'};")
+        return lines
+
+    kernels = [line for kernel in program.kernels for line in _kernel(kernel, name)]
+    lines = [*([] if scratch else scratch_arrays(program)), *items(program.body, 0), "return 0;"]
+    main = [f"static int {name}({parameters}) {{", *_indented(lines), "}", ""]
+    return "\n".join([*kernels, *main])

@@ -1,0 +1,87 @@
+"""Native code for a trace: from this process, from disk, or else freshly compiled."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+from pocketautograd.compiler import native
+from pocketautograd.compiler.graph import Graph
+
+_MOST_LOADED = 256  # programs kept in this process for reuse
+_MOST_FILES = 2000  # on disk; beyond this the older half goes
+
+_loaded: OrderedDict[str, native.Code] = OrderedDict()
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread holds
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def folder() -> Path:
+    """Where compiled objects are kept."""
+    return Path(os.environ.get("POCKETRL_CACHE") or platformdirs.user_cache_dir("pocketrl"))
+
+
+@cache
+def _compiler_digest() -> bytes:
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent / "elementwise.py", here.parent / "primitives.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _read(key: str) -> bytes | None:
+    with suppress(OSError):
+        data = (folder() / f"{key}.o").read_bytes()
+        if data[:32] == _checksum(key, data[32:]):
+            return data[32:]
+    return None
+
+
+def _write(key: str, payload: bytes) -> None:
+    with suppress(OSError):  # a cache that can't be written only costs time
+        folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=folder()) as scratch:
+            (draft := Path(scratch, key)).write_bytes(_checksum(key, payload) + payload)
+            draft.replace(folder() / f"{key}.o")
+        files = list(folder().glob("[0-9a-f]" * len(key) + ".o"))
+        if len(files) > _MOST_FILES:
+            for path in sorted(files, key=os.path.getmtime)[: _MOST_FILES // 2]:
+                path.unlink()
+
+
+def _compile(graph: Graph, processor: native.Processor) -> bytes:
+    from pocketautograd.compiler.llvm import print_llvm  # a warm start needs none of the stages
+    from pocketautograd.compiler.loops import lower
+
+    program = lower(graph, processor.target)
+    text = print_llvm(program, len(graph.variables), processor.target.lanes * 32)
+    return program.arenas[None].to_bytes(8, "little") + bytes(native.assemble(text, processor))
+
+
+def load(graph: Graph) -> native.Code:
+    """The native code of `graph`, shared by every caller with the same trace."""
+    with _lock:
+        processor = native.host()
+        key = hashlib.sha256(_compiler_digest() + f"{native.VERSION} {processor}\n{graph}".encode()).hexdigest()[:40]
+        if key not in _loaded:
+            payload = _read(key)
+            if payload is None:
+                payload = _compile(graph, processor)
+                _write(key, payload)
+            _loaded[key] = native.Code(payload[8:], int.from_bytes(payload[:8], "little"))
+            if len(_loaded) > _MOST_LOADED:
+                _loaded.popitem(last=False)
+        _loaded.move_to_end(key)
+        return _loaded[key]

@@ -1,0 +1,85 @@
+"""Stage 4, plan memory: decide which results are stored, and let those that never coexist share the arena."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pocketautograd.compiler.fuse import Group
+from pocketautograd.compiler.matmul import scratch_for
+from pocketautograd.compiler.steps import Buffer, Control, walk
+from pocketautograd.compiler.target import Target
+from pocketautograd.dtypes import DType
+from pocketautograd.memory import ALIGNMENT
+
+
+@dataclass
+class Plan:
+    """The buffers that exist in memory, and the bytes of arena that those without a slot need."""
+
+    stored: set[object]
+    lifetimes: dict[Buffer, list[int]]
+    arenas: dict[DType | None, int]  # by dtype where memory is typed, or else just one
+
+    def __str__(self) -> str:
+        rows = [f"{b}: {b.size} {b.dtype} at {b.offset}, live {life[0]}-{life[1]}" for b, life in self.lifetimes.items()]
+        return "\n".join([*rows, f"in all: {sum(self.arenas.values())} bytes"])
+
+
+def plan(items: list[Group | Control], target: Target) -> Plan:
+    """Give every temporary buffer its `offset`."""
+    stored: set[object] = set()
+    for item in walk(items):
+        if isinstance(item, Control):
+            stored |= {item.operand.source, item.counter}
+        else:
+            item.scratch = scratch_for(item.steps[0], target)
+            stored |= {item.scratch, *(view.source for view in item.loads())}
+            for step in item.steps:
+                out = step.out.source
+                if isinstance(out, Buffer) and (out.slot is not None or out.mutable):
+                    stored.add(out)
+    lifetimes: dict[Buffer, list[int]] = {}
+    _mark(items, stored, lifetimes, 0)
+    if not target.typed_memory:
+        return Plan(stored, lifetimes, {None: _place(lifetimes, ALIGNMENT)})
+    arenas: dict[DType | None, int] = {}
+    for dtype in dict.fromkeys(buffer.dtype for buffer in lifetimes):
+        arenas[dtype] = _place({b: life for b, life in lifetimes.items() if b.dtype == dtype}, dtype.itemsize)
+    return Plan(stored, lifetimes, arenas)
+
+
+def _mark(items: list[Group | Control], stored: set[object], lifetimes: dict[Buffer, list[int]], time: int) -> int:
+    """Note the first and last time that each buffer is touched, and return the time after `items`."""
+    for item in items:
+        start = time = time + 1
+        touched = [item.operand.source, item.counter] if isinstance(item, Control) else [*item.touched, item.scratch]
+        for buffer in touched:
+            if isinstance(buffer, Buffer) and buffer.slot is None and buffer in stored:
+                lifetimes.setdefault(buffer, [time, time])[1] = time
+        if isinstance(item, Control):
+            for body in item.bodies:
+                time = _mark(body, stored, lifetimes, time)
+            if item.op == "loop":  # the next iteration needs again whatever came in from outside
+                for life in lifetimes.values():
+                    if life[0] <= start <= life[1]:
+                        life[1] = time
+    return time
+
+
+def _place(lifetimes: dict[Buffer, list[int]], alignment: int) -> int:
+    """First fit, in order of birth: reusing the lowest addresses keeps the working set in cache."""
+    live: list[tuple[int, int, int]] = []  # start, end, last use
+    total = 0
+    for buffer, (first, last) in lifetimes.items():
+        size = buffer.size * buffer.dtype.itemsize
+        boundary = alignment if size > 8 else min(alignment, 8)
+        live = sorted(entry for entry in live if entry[2] >= first)
+        offset = 0
+        for start, end, _ in live:
+            if offset + size <= start:
+                break
+            offset = max(offset, end + -end % boundary)
+        buffer.offset = offset
+        live.append((offset, offset + size, last))
+        total = max(total, offset + size)
+    return total + -total % alignment

@@ -1,0 +1,40 @@
+"""Each stage of the compiler as text."""
+
+from pocketautograd.compiler import steps
+from pocketautograd.compiler.c import HEADERS, print_c
+from pocketautograd.compiler.fuse import fuse
+from pocketautograd.compiler.graph import Graph
+from pocketautograd.compiler.llvm import print_llvm
+from pocketautograd.compiler.loops import build, lower
+from pocketautograd.compiler.plan import plan
+from pocketautograd.compiler.simplify import simplify
+from pocketautograd.compiler.target import SCALAR
+
+STAGES = ("trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c")
+
+
+def show(graph: Graph, stage: str) -> str:
+    """`graph` after `stage`, for this processor. The C takes the same pointer table as the native code."""
+    if stage not in STAGES:
+        raise ValueError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
+    if stage == "trace":
+        return str(graph)
+    if stage == "c":
+        return HEADERS + print_c(lower(graph, SCALAR), "run", "void **table", lambda slot: f"table[{slot}]")
+    from pocketautograd.compiler import native  # the stages above work without llvmlite
+
+    target = native.host().target
+    simplified = simplify(graph, target)
+    if stage == "simplify":
+        return steps.show(simplified)
+    groups = fuse(simplified)
+    if stage == "fuse":
+        return steps.show(groups)
+    memory = plan(groups, target)
+    if stage == "plan":
+        return str(memory)
+    program = build(groups, memory, target)
+    if stage == "loops":
+        return steps.show(program.body)
+    text = print_llvm(program, len(graph.variables), target.lanes * 32)
+    return text if stage == "llvm" else str(native.assemble(text, native.host(), readable=True))
