@@ -13,7 +13,8 @@ from pocketenvs.colours import INK, Colour
 
 Point = tuple[float, float]
 BUNDLED_FONT = Path(pygame.__file__).with_name(pygame.font.get_default_font())
-FONTS = "inter,segoeui,helveticaneue,opensans,notosans,liberationsans,arial"
+FONTS = "inter,segoeui,helveticaneue,opensans,notosans,liberationsans,nimbussans,arial"
+OVERSAMPLING = 3
 
 
 class Area(NamedTuple):
@@ -98,8 +99,9 @@ class Canvas:
     def polygon(self, points: Sequence[Point], colour: Colour) -> None:
         """Fill a polygon."""
         pixels = [self.pixel(point) for point in points]
-        pygame.draw.aalines(self.surface, colour, True, pixels)
-        pygame.draw.polygon(self.surface, colour, [(round(x), round(y)) for x, y in pixels])
+        left, top = math.floor(min(x for x, _ in pixels)), math.floor(min(y for _, y in pixels))
+        corners = tuple((int((x - left) * OVERSAMPLING), int((y - top) * OVERSAMPLING)) for x, y in pixels)
+        self.surface.blit(_polygon(corners, colour), (left, top))
 
     def line(self, start: Point, end: Point, colour: Colour, width: float = 0) -> None:
         """Draw a line with round ends; width 0 is one pixel."""
@@ -108,7 +110,7 @@ class Canvas:
             pygame.draw.aaline(self.surface, colour, self.pixel(start), self.pixel(end))
             return
         if length:
-            half = (width - 1 / self.scale) / 2  # The smooth edge adds half a pixel on each side.
+            half = width / 2
             x, y = (start[1] - end[1]) / length * half, (end[0] - start[0]) / length * half
             sides = ((start, 1), (end, 1), (end, -1), (start, -1))
             self.polygon([(px + x * side, py + y * side) for (px, py), side in sides], colour)
@@ -163,6 +165,16 @@ def _tinted(opacity: np.ndarray, colour: Colour) -> pygame.Surface:
 @lru_cache(maxsize=2048)
 def _disc(diameter: int, colour: Colour) -> pygame.Surface:
     return _tinted(np.clip(diameter / 2 + 0.5 - _from_centre(diameter), 0, 1), colour)
+
+
+@lru_cache(maxsize=256)
+def _polygon(corners: tuple[tuple[int, int], ...], colour: Colour) -> pygame.Surface:
+    """Drawn large and shrunk, which smooths its edges."""
+    width, height = (max(values) // OVERSAMPLING + 1 for values in zip(*corners, strict=True))
+    large = pygame.Surface((width * OVERSAMPLING, height * OVERSAMPLING), pygame.SRCALPHA)
+    large.fill((*colour, 0))
+    pygame.draw.polygon(large, colour, corners)
+    return pygame.transform.smoothscale(large, (width, height))
 
 
 @lru_cache(maxsize=16)

@@ -73,7 +73,7 @@ class GridWorld(Simulator):
     @property
     def goal(self) -> tuple[int, int]:
         """The goal's (row, column)."""
-        return divmod(int(self._goal.item()), self.columns)
+        return divmod(int(self._goal), int(self.columns))
 
     @property
     def layout(self) -> str:

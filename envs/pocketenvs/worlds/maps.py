@@ -8,6 +8,7 @@ import numpy as np
 
 FLOOR, WALL, PIT, GOAL = range(4)
 LETTERS = ".#XG"
+LEGEND = "S (start), G (goal), # (wall), X (pit) and . (floor)"
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 """Up, right, down and left, as (rows, columns)."""
 
@@ -44,7 +45,7 @@ def parse_map(text: str) -> tuple[np.ndarray, Cell]:
     lines = text.removeprefix("\ufeff").splitlines()
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if not filled:
-        raise ValueError("The map is empty. Draw it with S (start), G (goal), # (wall), X (pit) and . (floor).")
+        raise ValueError(f"The map is empty. Draw it with {LEGEND}.")
     top = filled[0]
     lines = lines[top : filled[-1] + 1]
     rows = [line.strip() for line in lines]
@@ -58,9 +59,7 @@ def parse_map(text: str) -> tuple[np.ndarray, Cell]:
     for r, row in enumerate(rows):
         for c, letter in enumerate(row):
             if letter not in "SsGgXx#.":
-                raise ValueError(
-                    f"The map has {letter!r} at {place((r, c))}. Use S (start), G (goal), # (wall), X (pit) or . (floor)."
-                )
+                raise ValueError(f"The map has {letter!r} at {place((r, c))}. Use {LEGEND}.")
         if len(row) != len(rows[0]):
             raise ValueError(
                 f"The map is ragged: line {top + r + 1} has {len(row)} cells, but line {top + 1} has {len(rows[0])}."

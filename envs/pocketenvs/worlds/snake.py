@@ -50,7 +50,7 @@ class Snake(Simulator):
     Ending: terminated by a crash, or by filling the board, which wins; truncated after 2 × size² steps without food.
     Info: `score`, the food eaten.
 
-    In the state, `body` (n, size²) holds the moves until each cell is free again: the length at the head, 1 at the tail.
+    In the state, `body` (n, size²) holds the moves until each cell is free: the length at the head, 1 at the tail.
     `head` and `food` are cells, row × size + column; `food` is −1 on a full board.
     """
 
