@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from pocketenvs import SimulatorEnv, SimulatorVectorEnv, Snake
+from pocketautograd import zeros
+from pocketenvs import Runner, SimulatorEnv, SimulatorVectorEnv, Snake
 
 STRAIGHT, LEFT, RIGHT = range(3)
 WAYS = [(-1, 0), (0, 1), (1, 0), (0, -1)]
@@ -116,3 +117,13 @@ def test_a_fixed_rule_plays_well_from_the_room_view_alone():
         obs, _, terminated, truncated, info = envs.step(most_room(obs))
         scores = {copy: info["score"][copy] for copy in np.flatnonzero(terminated | truncated)} | scores
     assert np.mean(list(scores.values())) > 70
+
+
+def test_food_lands_on_every_free_cell_alike():
+    runner = Runner(Snake(4), 6000)
+    first = np.bincount(runner.state["food"].numpy(), minlength=16) / 6000
+    np.testing.assert_allclose(first, (runner.state["body"].numpy()[0] == 0) / 13, rtol=0.2)
+    runner.state["food"].assign(11)
+    runner.step(zeros(6000, np.int64))
+    second = np.bincount(runner.state["food"].numpy(), minlength=16) / 6000
+    np.testing.assert_allclose(second, (runner.state["body"].numpy()[0] == 0) / 12, rtol=0.2)

@@ -69,12 +69,12 @@ class Snake(Simulator):
     def reset(self, rng: Generator, n: int) -> State:
         head = self.size // 2 * self.size + max(self.size // 2, START_LENGTH - 1)
         body = where(self._cells <= head, maximum(self._cells - (head - START_LENGTH), 0), 0)
-        body = body.broadcast_to((n, self.size**2))
+        spot = rng.integers(self.size**2 - START_LENGTH, n)
         return {
-            "body": body,
+            "body": body.broadcast_to((n, self.size**2)),
             "head": full((n,), head, np.int64),
             "heading": full((n,), RIGHT, np.int64),
-            "food": rng.choice(body == 0),
+            "food": where(spot > head - START_LENGTH, spot + START_LENGTH, spot),
             "length": full((n,), START_LENGTH, np.int64),
             "hunger": zeros((n,), np.int64),
         }
@@ -91,7 +91,8 @@ class Snake(Simulator):
         food = state["food"] + 0
 
         def place_food() -> None:
-            free_cell = rng.choice((body == 0) | won[:, None])
+            skipped = rng.integers(maximum(self.size**2 - length, 1), length.shape).astype(np.int32)
+            free_cell = ((body == 0).astype(np.int32).cumsum(axis=1) <= skipped[:, None]).sum(axis=1)
             food.assign(where(won, -1, where(ate, free_cell, food)))
 
         when(ate.any(), place_food)
