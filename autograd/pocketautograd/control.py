@@ -53,7 +53,7 @@ def when(condition: Any, body: Callable[[], object], otherwise: Callable[[], obj
 
 
 def check(condition: Any, message: str, error: type[Exception] = ValueError) -> None:
-    """Raise `error(message)` unless every element of `condition` is true. Earlier writes stand; later ones don't run."""
+    """Raise `error(message)` unless all of `condition` is true. Earlier writes stand; later ones don't happen."""
     holds = as_tensor(condition).all()
     if modes.tracer is not None:
         modes.tracer.check(holds, message, error)

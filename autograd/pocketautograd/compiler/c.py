@@ -34,7 +34,9 @@ def c_number(value: Any, dtype: DType) -> str:
     number, bits = int(value), dtype.itemsize * 8
     if number == -(2 ** (bits - 1)):
         return f"INT{bits}_MIN"
-    return f"{'U' if dtype.kind == 'u' else ''}INT64_C({number})" if bits == 64 else f"{number}{'u' * (number >= 2**31)}"
+    return (
+        f"{'U' if dtype.kind == 'u' else ''}INT64_C({number})" if bits == 64 else f"{number}{'u' * (number >= 2**31)}"
+    )
 
 
 def _value(x: Register) -> str:
@@ -75,8 +77,10 @@ def _statements(body: list[Statement]) -> list[str]:
     lines = []
     for statement in body:
         if isinstance(statement, For):
-            i = statement.index.name
-            lines.append(f"for ({c_type(statement.index.dtype)} {i} = 0; {i} < {statement.stop}; {i} += {statement.step}) {{")
+            i = statement.counter.name
+            lines.append(
+                f"for ({c_type(statement.counter.dtype)} {i} = 0; {i} < {statement.stop}; {i} += {statement.step}) {{"
+            )
             lines += [*_indented(_statements(statement.body)), "}"]
         elif isinstance(statement, Store):
             lines.append(f"{_element(statement.address)} = {_value(statement.value)};")

@@ -53,7 +53,7 @@ def signature(leaves: list[Any], captured: Container[int]) -> list[Any]:
 class _Output:
     """Where a result is left, and what kind of tensor it is."""
 
-    def __init__(self, slot: int | None, weak: bool, tracked: bool) -> None:
+    def __init__(self, slot: int, weak: bool, tracked: bool) -> None:
         self.slot, self.weak, self.tracked = slot, weak, tracked
 
 
@@ -121,7 +121,7 @@ class Compiled:
             if variable is None:
                 return None
             borrowed = object.__new__(Borrowed)
-            borrowed._data, borrowed._address = self._arrays[variable.slot], self._table[variable.slot or 0]
+            borrowed._data, borrowed._address = self._arrays[variable.slot], self._table[variable.slot]
             return borrowed
 
         gradients = tracer.gradients
@@ -159,7 +159,8 @@ class Compiled:
                 array[...] = leaves[i]
             for who, room in self._gradients_in:
                 if room is not None:
-                    room._data[...] = (leaves[who] if isinstance(who, int) else who)._grad._data
+                    owner: Any = leaves[who] if isinstance(who, int) else who
+                    room._data[...] = owner._grad._data
             self._run()
             for who, room in self._gradients_out:
                 if isinstance(who, int):

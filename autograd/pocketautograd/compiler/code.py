@@ -23,7 +23,7 @@ class Register(NamedTuple):
 
 
 class Address(NamedTuple):
-    """Lane i is element `base + offset + i * stride` of a kernel's parameter; or, if `base` has lanes, base[i] + offset."""
+    """Lane i is element `base + offset + i * stride` of a parameter; or `base[i] + offset`, if `base` has lanes."""
 
     parameter: int
     base: Register | None
@@ -55,7 +55,7 @@ class Set(NamedTuple):
 class For(NamedTuple):
     """Counts from 0 to `stop`, a positive multiple of `step`."""
 
-    index: Register
+    counter: Register
     stop: int
     step: int
     body: list[Statement]
@@ -212,7 +212,7 @@ class Builder:
         outer = self._body, self._known
         self._body.append(loop)
         self._body, self._known = loop.body, dict(self._known)
-        yield Index(loop.index)
+        yield Index(loop.counter)
         self._body, self._known = outer
 
     def chunks(self, extent: int, size: int) -> Iterator[tuple[Index, int]]:

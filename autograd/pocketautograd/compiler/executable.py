@@ -26,7 +26,7 @@ class Executable:
         self._code, self._errors, self._tensors = load(graph), graph.errors, tracer.tensors
         self._arena = aligned_zeros((self._code.arena,), np.dtype(np.uint8))
         self._ran = [0]
-        self.arrays: dict[int | None, Array] = {}
+        self.arrays: dict[int, Array] = {}
         self.table = (ctypes.c_void_p * (len(graph.variables) + 1))()
         self.table[-1] = address(self._arena)
         for slot, (variable, tensor) in enumerate(zip(graph.variables, tracer.tensors, strict=True)):

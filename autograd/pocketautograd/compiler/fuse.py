@@ -108,10 +108,11 @@ def _join(step: Step, fused: list[Group | Control], limit: int, shared: bool) ->
         places += range(len(fused) - 1, max(limit, len(fused) - 1 - _LOOK_AHEAD), -1)
     for place in places:
         group = fused[place]
+        if isinstance(group, Control) or not _accepts(group, step):
+            continue
         # A large result with several readers keeps a group of its own, which the matmul before it can then join.
-        if isinstance(group, Group) and _accepts(group, step):
-            if small or not shared or group.steps[-1].op not in REDUCTIONS:
-                break
+        if small or not shared or group.steps[-1].op not in REDUCTIONS:
+            break
     else:
         place, group = len(fused), Group([])
         fused.append(group)

@@ -43,7 +43,7 @@ class Variable(Symbolic):
     shape: Shape
     dtype: DType
     block: Block
-    slot: int | None = None
+    slot: int = -1
     name: str = ""
 
     def __repr__(self) -> str:

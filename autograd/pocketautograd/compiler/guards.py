@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import operator
+import pickle
+import random
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from pocketautograd.dtypes import Shape
 from pocketautograd.tensor import Tensor
 
 _MISSING = object()
+_MOST_ITEMS = 256  # of a list that is watched; every call pays for the comparison
+_MOST_ELEMENTS = 4096  # likewise, of an array
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -28,16 +35,17 @@ def _same(a: Any, b: Any) -> bool:
 
 
 class Guards:
-    """The globals, closure variables, attributes and dict entries that a function names, as they are now.
+    """The present state of the globals, closure variables, attributes, containers and arrays that a function names.
 
     The search follows the functions and methods that it names in its own module.
     """
 
-    def __init__(self, function: Any, arguments: Iterable[Any]) -> None:
+    def __init__(self, function: Any, arguments: Iterable[Any], shapes: Container[Shape] = ()) -> None:
+        """A large array is watched only if it has one of `shapes`, those of the trace's constants."""
         self._entries: list[tuple[dict[str, Any], str, Any]] = []
         self._cells: list[tuple[CellType, str, Any]] = []
-        names: set[str] = {"__call__", "forward"}
-        found = {id(item): item for item in (function, *arguments)}
+        self.names = names = {"__call__", "forward"}
+        found = {id(item): item for item in (function, *arguments) if not isinstance(item, np.ndarray)}
         seen: set[tuple[int, str]] = set()
         root = getattr(function, "__func__", function)
         home = root.__module__ if isinstance(root, FunctionType) else type(root).__module__
@@ -48,6 +56,12 @@ class Guards:
                     found.setdefault(id(value), value)
             if size == (len(found), len(names)):
                 break
+        self._lists = [
+            (item, tuple(item)) for item in found.values() if type(item) is list and len(item) <= _MOST_ITEMS
+        ]
+        arrays = [item for item in found.values() if isinstance(item, np.ndarray)]
+        self._arrays = [(a, a.tobytes()) for a in arrays if a.size <= _MOST_ELEMENTS or a.shape in shapes]
+        self._generators = [item for item in found.values() if isinstance(item, _GENERATORS)]
 
     def _follow(self, item: Any, names: set[str], seen: set[tuple[int, str]], home: str) -> Iterator[Any]:
         if isinstance(item, MethodType):
@@ -62,9 +76,11 @@ class Guards:
                     with suppress(ValueError):  # not bound yet
                         self._cells.append((cell, name, cell.cell_contents))
                         yield cell.cell_contents
+        elif type(item) in (list, tuple):
+            yield from item if len(item) <= _MOST_ITEMS else ()
         elif type(item) is dict:
             yield from self._watch(item, names, seen)
-        elif hasattr(item, "__dict__") and not isinstance(item, Tensor | ModuleType | type):
+        elif hasattr(item, "__dict__") and not isinstance(item, Tensor | ModuleType | type | random.Random):
             yield from self._watch(vars(item), names, seen)
             yield vars(item).get("__wrapped__")
             for owner in type(item).__mro__:
@@ -83,7 +99,23 @@ class Guards:
         for namespace, name, value in self._entries:
             if (now := namespace.get(name, _MISSING)) is not value and not _same(now, value):
                 return False
-        return all(cell.cell_contents is value or _same(cell.cell_contents, value) for cell, _, value in self._cells)
+        for cell, _, value in self._cells:
+            if cell.cell_contents is not value and not _same(cell.cell_contents, value):
+                return False
+        for items, before in self._lists:
+            if len(items) != len(before) or not all(map(operator.is_, items, before)):
+                return False
+        return not self._arrays or all(array.tobytes() == before for array, before in self._arrays)
+
+    def random_state(self) -> Any:
+        """The state of the global random generators and of those that the function names."""
+        states: list[Any] = [random.getstate(), np.random.get_state(legacy=False)]
+        for generator in self._generators:
+            if isinstance(generator, np.random.Generator):
+                states.append(generator.bit_generator.state)
+            else:
+                states.append(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
+        return pickle.dumps(states)  # only as a way to compare nested arrays
 
     def undo_leaks(self) -> list[str]:
         """Restore the names that were rebound to traced tensors, and list them."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
-import random
 import warnings
 from collections.abc import Callable
 from types import MethodType
@@ -41,9 +40,13 @@ def is_compiling() -> bool:
     return os.environ.get("POCKETRL_JIT") != "0" and _has_llvm()
 
 
-def _global_random_state() -> Any:
-    state: Any = np.random.get_state(legacy=False)["state"]
-    return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]
+def _as_argument(leaf: Any) -> Any:
+    return Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+
+def _as_result(leaf: Any) -> Any:
+    """A result never aliases a variable."""
+    return leaf.reshape(leaf.shape) if isinstance(leaf, Tensor) and leaf.is_leaf else leaf
 
 
 def _content(tracer: Tracer) -> Any:
@@ -80,8 +83,8 @@ class Jitted(Generic[R]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> R:
         if modes.tracer is not None or not is_compiling():
-            args, kwargs = map_leaves(lambda x: Tensor(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
-            return self._function(*args, **kwargs)
+            args, kwargs = map_leaves(_as_argument, (args, kwargs))
+            return map_leaves(_as_result, self._function(*args, **kwargs))  # type: ignore[no-any-return]
         leaves: list[Any] = []
         structure: list[Any] = [modes.grad]
         flatten((args, kwargs) if kwargs else args, leaves, structure)
@@ -96,7 +99,8 @@ class Jitted(Generic[R]):
             self._captured |= reached
             return self(*args, **kwargs)
         program = Compiled(traced, leaves)
-        variants = [(Guards(self._function, leaves), program), *self._programs.pop(key, ())]
+        shapes = {variable.shape for variable in traced.tracer.graph.variables if variable.role == "constant"}
+        variants = [(Guards(self._function, leaves, shapes), program), *self._programs.pop(key, ())]
         self._programs[key] = [variant for variant in variants if variant[0].hold()][:_MOST_VARIANTS]
         if len(self._programs) > _MOST_SIGNATURES:
             self._programs.pop(next(iter(self._programs)), None)
@@ -105,7 +109,8 @@ class Jitted(Generic[R]):
 
     def _trace(self, attempt: Callable[[], Traced], leaves: list[Any]) -> Traced:
         """Trace, and refuse the mistakes that would otherwise be frozen into the code."""
-        guards, before = Guards(self._function, leaves), _global_random_state()
+        guards = Guards(self._function, leaves)
+        before = guards.random_state()
         try:
             traced = attempt()
         finally:
@@ -116,7 +121,8 @@ class Jitted(Generic[R]):
                 f"make it a tensor beforehand and call {leaked[0]}.assign(...), or return the value"
             )
         # Another thread may have drawn the numbers, so only a second trace that differs is proof.
-        if before != _global_random_state() and _content(traced.tracer) != _content(attempt().tracer):
+        suspect = before != guards.random_state() or "default_rng" in guards.names
+        if suspect and _content(traced.tracer) != _content(attempt().tracer):
             raise RuntimeError(
                 "np.random or random was used under jit, so one draw would be repeated for ever; "
                 "draw from a pocketautograd.Generator (a Simulator's `rng`) instead"

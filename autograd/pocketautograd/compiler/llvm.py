@@ -116,7 +116,7 @@ class _Printer:
                 self.loop(statement)
 
     def loop(self, loop: For) -> None:
-        name, before = loop.index.name, self.label
+        name, before = loop.counter.name, self.label
         self.lines.append(f"  br label %{name}.body")
         self.start(f"{name}.body")
         self.let(f"phi i64 [0, %{before}], [%{name}.next, %{name}.latch]", name)

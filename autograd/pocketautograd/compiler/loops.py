@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from pocketautograd.compiler.plan import Plan, plan
 from pocketautograd.compiler.simplify import simplify
 from pocketautograd.compiler.steps import REDUCTIONS, Buffer, Control, Step, View
 from pocketautograd.compiler.target import Target
-from pocketautograd.dtypes import INT64, DType
+from pocketautograd.dtypes import FLOAT32, FLOAT64, INT64, DType
 
+_LONG_SUM = 2**15  # terms: beyond this, float32 would lose digits that NumPy's pairwise sum keeps
 _COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -66,7 +67,7 @@ def build(groups: list[Group | Control], memory: Plan, target: Target) -> Progra
         key = tuple((step.op, step.detail, *map(describe, (step.out, *step.inputs))) for step in item.steps)
         if key not in kernels:
             kernels[key] = Kernel(f"kernel{len(kernels)}", [buffer.dtype for buffer in buffers])
-            frame = Frame(Builder(kernels[key], target.index), {buffer: i for i, buffer in enumerate(buffers)})
+            frame = Frame(Builder(kernels[key], target.index_dtype), {buffer: i for i, buffer in enumerate(buffers)})
             _build_group(frame, item, target)
             kernels[key].prune()
         return Call(kernels[key], buffers)
@@ -118,19 +119,20 @@ def _vector_axis(frame: Frame, steps: Sequence[Step], axes: Sequence[int], lanes
             continue  # two lanes might write one element
         apart = {view for view in views if view.strides[axis] not in (0, 1)}
         apart |= {step.inputs[0] for step in steps if step.op == "gather" and step.inputs[1].strides[axis]}
-        work = len(steps) + len(views)
+        work: float = len(steps) + len(views)
         if steps[-1].op in REDUCTIONS and not steps[-1].out.strides[axis]:
             work += 8 / math.ceil(shape[axis] / lanes)  # folding the lanes together
         costs[axis] = work * math.ceil(shape[axis] / lanes) / shape[axis] + 2 * len(apart)
     return min(costs, key=costs.__getitem__)
 
 
-def _positions(frame: Frame, point: list[Index], shape: Sequence[int], axis: int | None, lanes: int) -> Any:
+def _positions(frame: Frame, point: list[Index], shape: Sequence[int], axis: int | None, lanes: int) -> Iterator[int]:
     """Loop along the vector axis, if there is one, and yield the width of each piece."""
     if axis is None:
         yield 1
         return
-    for point[axis], count in frame.code.chunks(shape[axis], lanes):
+    for index, count in frame.code.chunks(shape[axis], lanes):
+        point[axis] = index
         yield count
 
 
@@ -138,14 +140,19 @@ def _map(frame: Frame, steps: list[Step], target: Target) -> None:
     out, shape = steps[0].out, steps[0].out.shape
     point = [Index()] * len(shape)
     source = steps[0].inputs[0]
-    if len(steps) == 1 and steps[0].op == "copy" and isinstance(source.source, Buffer) and target.lanes > 1:
-        if len(shape) >= 2 and out.strides[-1] == source.strides[-2] == 1 and min(shape[-2:]) >= 4:
-            for _ in frame.code.nest(point, shape, range(len(shape) - 2)):
-                corner = Position(frame, point, None, 1)
-                read = corner.address(source)._replace(stride=source.strides[-1])
-                write = corner.address(out)._replace(stride=out.strides[-2])
-                transpose(frame.code, read, write, shape[-1], shape[-2], target.width(out.dtype))
-            return
+    plain_copy = len(steps) == 1 and steps[0].op == "copy" and isinstance(source.source, Buffer)
+    if (
+        plain_copy
+        and len(shape) >= 2
+        and out.strides[-1] == source.strides[-2] == 1
+        and min(target.lanes, *shape[-2:]) >= 4
+    ):
+        for _ in frame.code.nest(point, shape, range(len(shape) - 2)):
+            corner = Position(frame, point, None, 1)
+            read = corner.address(source)._replace(stride=source.strides[-1])
+            write = corner.address(out)._replace(stride=out.strides[-2])
+            transpose(frame.code, read, write, shape[-1], shape[-2], target.width(out.dtype))
+        return
     axis = _vector_axis(frame, steps, range(len(shape)), target.lanes)
     for _ in frame.code.nest(point, shape, [i for i in range(len(shape)) if i != axis]):
         for lanes in _positions(frame, point, shape, axis, target.lanes):
@@ -176,16 +183,20 @@ def _reduce(frame: Frame, steps: list[Step], target: Target) -> None:
     code, last = frame.code, steps[-1]
     shape, dtype = last.out.shape, last.inputs[0].dtype
     reduced = [axis for axis, stride in enumerate(last.out.strides) if not stride]
+    if last.op == "sum" and dtype == FLOAT32 and math.prod(shape[axis] for axis in reduced) > _LONG_SUM:
+        dtype = FLOAT64
     kept = [axis for axis in range(len(shape)) if axis not in reduced]
     axis = _vector_axis(frame, steps, kept if last.op == "argmax" else range(len(shape)), target.lanes)
     # Several registers at once hide the latency of the additions.
-    wide = 4 if len(steps) <= 2 and target.lanes > 1 and axis is not None and shape[axis] % (4 * target.lanes) == 0 else 1
+    wide = (
+        4 if len(steps) <= 2 and target.lanes > 1 and axis is not None and shape[axis] % (4 * target.lanes) == 0 else 1
+    )
     point = [Index()] * len(shape)
 
     def accumulate(cell: Register, best: Register | None) -> None:
         position = Position(frame, point, axis, cell.lanes)
         position.run(steps[:-1])
-        value, so_far = position.read(last.inputs[0]), code.get(cell)
+        value, so_far = code.cast(position.read(last.inputs[0]), dtype), code.get(cell)
         if best is None:
             code.set(cell, compute(code, _COMBINE[last.op], [so_far, value], dtype))
             return
@@ -203,7 +214,7 @@ def _reduce(frame: Frame, steps: list[Step], target: Target) -> None:
                 best = code.cell(0, INT64, lanes) if last.op == "argmax" else None
                 for _ in code.nest(point, shape, reduced):
                     accumulate(cell, best)
-                Position(frame, point, axis, lanes).write(last.out, code.get(best or cell))
+                Position(frame, point, axis, lanes).write(last.out, code.cast(code.get(best or cell), last.out.dtype))
             continue
         size = target.lanes * wide
         widths = [lanes for lanes in (size * (shape[axis] >= size), shape[axis] % size) if lanes]
@@ -213,7 +224,7 @@ def _reduce(frame: Frame, steps: list[Step], target: Target) -> None:
                 accumulate(cells[lanes], None)
         parts = [_fold_lanes(code, _COMBINE[last.op], code.get(cell)) for cell in cells.values()]
         total = parts[0] if len(parts) == 1 else compute(code, _COMBINE[last.op], parts, dtype)
-        Position(frame, point, None, 1).write(last.out, total)
+        Position(frame, point, None, 1).write(last.out, code.cast(total, last.out.dtype))
 
 
 def _scan(frame: Frame, steps: list[Step], target: Target) -> None:

@@ -32,7 +32,9 @@ def plan_product(
             if depth < width or width == 1:
                 return math.inf
             moved = sum(view.shape[-2] for view in (across, along) if view.strides[-1] != 1)
-            return work + (rows * columns * 1.5 + moved * _TRANSPOSE_COST) * math.ceil(depth / width) + rows * columns * 3
+            return (
+                work + (rows * columns * 1.5 + moved * _TRANSPOSE_COST) * math.ceil(depth / width) + rows * columns * 3
+            )
         moved = _TRANSPOSE_COST * (columns > 1 and along.strides[-2] != 1 and width > 1)
         return work + (rows + moved) * math.ceil(columns / width) * depth
 
@@ -70,7 +72,7 @@ def _tile(step: Step, target: Target) -> tuple[int, int]:
     if rows <= 2:
         vectors = 8 // rows  # enough independent sums to hide the latency of a multiply-add
     vectors = min(vectors, math.ceil(columns / width))
-    most = min((target.registers - vectors - 1) // vectors, 8)
+    most = max(min((target.registers - vectors - 1) // vectors, 8), 1)
     # An even split spares the code for a last, shorter tile.
     even = [count for count in range(most, 0, -1) if rows % count == 0 and count * vectors >= 16]
     return min(rows, even[0] if even and step.detail.depth <= 256 else most), min(columns, vectors * width)
@@ -175,7 +177,9 @@ class _Nest:
                 for k, lanes in code.chunks(self.product.depth, width):
                     across = self.padded(self.operand(0, row, column, k, 1), lanes)
                     for j, cell in enumerate(cells):
-                        _multiply_add(code, cell, across, self.padded(self.operand(1, row, column.plus(j), k, 1), lanes))
+                        _multiply_add(
+                            code, cell, across, self.padded(self.operand(1, row, column.plus(j), k, 1), lanes)
+                        )
                 sums = [code.get(cell) for cell in cells]
                 for _ in range(width.bit_length() - 1):
                     pairs = zip(sums[::2], [*sums[1::2], sums[-1]], strict=False)

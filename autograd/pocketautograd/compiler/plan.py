@@ -21,7 +21,9 @@ class Plan:
     arenas: dict[DType | None, int]  # by dtype where memory is typed, or else just one
 
     def __str__(self) -> str:
-        rows = [f"{b}: {b.size} {b.dtype} at {b.offset}, live {life[0]}-{life[1]}" for b, life in self.lifetimes.items()]
+        rows = [
+            f"{b}: {b.size} {b.dtype} at {b.offset}, live {life[0]}-{life[1]}" for b, life in self.lifetimes.items()
+        ]
         return "\n".join([*rows, f"in all: {sum(self.arenas.values())} bytes"])
 
 

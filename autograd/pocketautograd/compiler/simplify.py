@@ -80,8 +80,8 @@ class _Simplifier:
 
     def variable(self, variable: Variable) -> View:
         if variable not in self.buffers:
-            size = math.prod(variable.shape)
-            self.buffers[variable] = Buffer(size, variable.dtype, True, variable.slot, name=variable.name)
+            size, slot = math.prod(variable.shape), None if variable.role == "local" else variable.slot
+            self.buffers[variable] = Buffer(size, variable.dtype, True, slot, name=variable.name)
         return dense(self.buffers[variable], variable.shape)
 
     # Making steps
@@ -270,7 +270,8 @@ class _Simplifier:
     def write(self, node: Node, value: View, indices: Sequence[View]) -> None:
         variable, spans, source = node.params["variable"], node.params["spans"], value.source
         if variable.role == "output" and isinstance(source, Buffer) and source.slot is None and not source.mutable:
-            if value == dense(source, variable.shape) and source.size == math.prod(variable.shape):
+            whole = source.size == math.prod(variable.shape)
+            if whole and value == dense(source, variable.shape):
                 source.slot = variable.slot  # compute it where the caller wants it
                 return
         part, offsets = self.variable(variable), None

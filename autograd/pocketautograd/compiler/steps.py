@@ -85,7 +85,9 @@ class View(NamedTuple):
         return View(self.source, shape, tuple(reversed(strides)), self.offset)
 
     def __repr__(self) -> str:
-        return repr(self.source) if isinstance(self.source, Constant) else f"{self.source}[{self.offset}+{self.strides}]"
+        return (
+            repr(self.source) if isinstance(self.source, Constant) else f"{self.source}[{self.offset}+{self.strides}]"
+        )
 
 
 def dense(source: Buffer, shape: Shape) -> View:

@@ -13,7 +13,7 @@ class Target(NamedTuple):
     lanes: int
     registers: int
     typed_memory: bool = False  # C forbids reusing a float's memory for an integer, so each dtype gets an arena
-    index: DType = INT64
+    index_dtype: DType = INT64
 
     def width(self, dtype: DType) -> int:
         """The lanes of one register of `dtype`."""
@@ -24,4 +24,4 @@ AVX512 = Target(16, 32)
 AVX2 = Target(8, 16)
 SSE = Target(4, 16)
 NEON = Target(4, 32)
-SCALAR = Target(1, 16, typed_memory=True, index=np.dtype(np.int32))
+SCALAR = Target(1, 16, typed_memory=True, index_dtype=np.dtype(np.int32))

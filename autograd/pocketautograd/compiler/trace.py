@@ -46,7 +46,9 @@ class Tracer:
         finally:
             modes.tracer = previous
 
-    def _add(self, op: str, args: Sequence[Node] = (), shape: Shape = (), dtype: DType = BOOL, /, **params: Any) -> Node:
+    def _add(
+        self, op: str, args: Sequence[Node] = (), shape: Shape = (), dtype: DType = BOOL, /, **params: Any
+    ) -> Node:
         node = Node(op, tuple(args), params, self._blocks[-1], shape, dtype)
         node.block.nodes.append(node)
         return node
@@ -209,7 +211,9 @@ class Gradients:
             left, inherited = self._scopes.pop(), self._inherited.pop()
         for tensor, gradient in left.items():
             if tensor in inherited and (gradient is not None or self.read(tensor) is not None):
-                raise RuntimeError("no gradient crosses loop() or when(); call zero_grad() before backward() in the body")
+                raise RuntimeError(
+                    "no gradient crosses loop() or when(); call zero_grad() before backward() in the body"
+                )
             if gradient is not None or tensor not in inherited:
                 self._scopes[-1].pop(tensor, None)
                 self._lost.add(tensor)

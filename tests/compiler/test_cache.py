@@ -1,0 +1,71 @@
+"""The disk cache saves time and never changes a result."""
+
+import os
+import subprocess
+import sys
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+
+from pocketautograd import jit
+from pocketautograd.compiler import cache, native
+
+SCRIPT = "import numpy, pocketautograd as pa; print(pa.jit(lambda x: (x * 3).sum())(numpy.arange(4)).item())"
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Run a function as a new process would, and return how many times LLVM was called."""
+    monkeypatch.setenv("POCKETRL_CACHE", str(tmp_path / "cache"))
+    assemble = native.assemble
+
+    def run(factor=3):
+        calls = []
+        monkeypatch.setattr(cache, "_loaded", OrderedDict())
+        monkeypatch.setattr(native, "assemble", lambda *args: calls.append(1) or assemble(*args))
+        assert jit(lambda x: (x * factor).sum())(np.arange(4)).item() == 6 * factor
+        return len(calls)
+
+    return run
+
+
+def test_a_second_start_compiles_nothing(start):
+    assert [start(), start(), start(factor=4)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"\xff" + data[100:]]
+)
+def test_a_corrupt_file_is_replaced(start, damage):
+    start()
+    (path,) = cache.folder().iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert [start(), start()] == [1, 0]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(start, tmp_path):
+    (tmp_path / "cache").write_text("a file, where the folder should be")
+    assert [start(), start()] == [1, 1]
+
+
+def test_the_cache_stays_bounded_and_leaves_other_files(start, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_FILES", 2)
+    start()
+    (cache.folder() / "mine.o").touch()
+    for factor in range(4, 8):
+        start(factor)
+    assert len(list(cache.folder().iterdir())) <= 3
+    assert (cache.folder() / "mine.o").exists()
+
+
+def test_two_processes_write_at_once(start):
+    runs = [subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    assert [run.communicate()[0] for run in runs] == ["18\n", "18\n"]
+    assert start() == 0
+
+
+def test_without_llvmlite_it_runs_eagerly_and_says_so_once():
+    script = f"import sys; sys.modules['llvmlite'] = None\n{SCRIPT}\n{SCRIPT}"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=os.environ, check=True)
+    assert (run.stdout, run.stderr.count("llvmlite isn't installed")) == ("18\n18\n", 1)
