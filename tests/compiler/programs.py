@@ -211,6 +211,14 @@ class Program:
         self.results.extend(pa.grad((y * self.floats(self.partner(y, pool))).sum(), [leaf]))
 
 
+def processor_for(target):
+    """An older x86 with `target`'s vectors, if this one can run its code; otherwise this processor."""
+    host = native.host()
+    if host.target in (AVX512, AVX2) and target in (AVX2, SSE):
+        return host._replace(name="haswell" if target == AVX2 else "x86-64", features="")
+    return host
+
+
 def eager(seed):
     with np.errstate(all="ignore"):
         return [x.numpy() for x in Program(seed)()]
@@ -219,8 +227,8 @@ def eager(seed):
 class Traced:
     """A program's trace, with memory to run it in."""
 
-    def __init__(self, seed):
-        self.seed, program, tracer = seed, Program(seed), Tracer()
+    def __init__(self, seed, program=None):
+        self.seed, program, tracer = seed, program or Program(seed), Tracer()
         with tracer.active():
             self.outputs = [tracer.output(x).slot for x in program()]
         self.graph, self.tensors = tracer.graph, tracer.tensors
@@ -238,7 +246,7 @@ class Traced:
     def native(self, target):
         program = lower(self.graph, target)
         text = print_llvm(program, len(self.tensors), target.lanes * 32)
-        code = native.Code(native.assemble(text, native.host()), 0)
+        code = native.Code(native.assemble(text, processor_for(target)), 0)
         return self.run(code.run, np.full(program.arenas[None] + 1, 0xFF, np.uint8))
 
     def c(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Container
 from typing import Any, NoReturn
@@ -14,9 +15,14 @@ from pocketautograd.compiler.executable import Executable
 from pocketautograd.compiler.graph import Variable
 from pocketautograd.compiler.trace import Tracer
 from pocketautograd.compiler.trees import map_leaves
+from pocketautograd.memory import address
 from pocketautograd.modes import tick
 from pocketautograd.primitives import Primitive
 from pocketautograd.tensor import Borrowed, Tensor
+
+_is_trained = operator.attrgetter("requires_grad")
+_FLOATS = (float, np.floating)
+_STATIC = (int, str, np.integer, np.bool_, range, np.dtype)  # part of the signature, by value
 
 
 def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
@@ -41,13 +47,18 @@ def signature(leaves: list[Any], captured: Container[int]) -> list[Any]:
             marks.append((data.shape, data.dtype, leaf.requires_grad, leaf._origin is None, leaf._weak, twin))
         elif isinstance(leaf, np.ndarray):
             marks.append((leaf.shape, leaf.dtype))
-        elif isinstance(leaf, float | np.floating):
+        elif isinstance(leaf, _FLOATS):
             marks.append(float)
-        elif isinstance(leaf, int | str | np.integer | np.bool_ | range | np.dtype):
+        elif isinstance(leaf, _STATIC):
             marks.append((type(leaf), leaf))
         else:
             marks.append(id(leaf))
     return marks
+
+
+def _owner(who: Tensor | int, leaves: list[Any]) -> Any:
+    """A gradient's tensor: a captured one, or the argument at that place."""
+    return leaves[who] if isinstance(who, int) else who
 
 
 class _Output:
@@ -78,7 +89,7 @@ class Traced:
                 leaf = twins[id(leaf)]
             elif isinstance(leaf, np.ndarray):
                 leaf = tensor = self.tracer.argument(leaf.shape, dtypes.checked(leaf.dtype))
-            elif isinstance(leaf, float | np.floating):
+            elif isinstance(leaf, _FLOATS):
                 leaf = tensor = self.tracer.argument((), dtypes.FLOAT64)
                 tensor._weak = True
             self.stand_ins.append(tensor)
@@ -114,29 +125,26 @@ class Compiled:
         self._trained = [tensor.requires_grad for tensor in self._floats]
         self._lock = threading.Lock()
 
-        def owner(tensor: Tensor) -> Tensor | int:
-            return places.get(tensor, tensor)
-
         def buffer(variable: Variable | None) -> Tensor | None:
             if variable is None:
                 return None
             borrowed = object.__new__(Borrowed)
-            borrowed._data, borrowed._address = self._arrays[variable.slot], self._table[variable.slot]
+            borrowed._data, borrowed._address = self._arrays[variable.slot], address(self._arrays[variable.slot])
             return borrowed
 
         gradients = tracer.gradients
-        given = [(owner(t), buffer(variable)) for t, variable in gradients.inputs.items()]
+        given = [(places.get(t, t), buffer(variable)) for t, variable in gradients.inputs.items()]
         self._gradients_in = [
             (who, room) for who, room in given if isinstance(who, int) or isinstance(who._data, np.ndarray)
         ]
-        self._gradients_out = [(owner(t), buffer(variable)) for t, variable in gradients.outputs.items()]
+        self._gradients_out = [(places.get(t, t), buffer(variable)) for t, variable in gradients.outputs.items()]
 
     def fits(self, leaves: list[Any]) -> bool:
         """Whether the same tensors are trained, and have gradients so far, as when it was traced."""
         for who, room in self._gradients_in:
-            if ((leaves[who] if isinstance(who, int) else who)._grad is None) != (room is None):
+            if (_owner(who, leaves)._grad is None) != (room is None):
                 return False
-        return [tensor.requires_grad for tensor in self._floats] == self._trained
+        return list(map(_is_trained, self._floats)) == self._trained
 
     def __call__(self, leaves: list[Any]) -> Any:
         def result(leaf: Any) -> Any:
@@ -159,8 +167,7 @@ class Compiled:
                 array[...] = leaves[i]
             for who, room in self._gradients_in:
                 if room is not None:
-                    owner: Any = leaves[who] if isinstance(who, int) else who
-                    room._data[...] = owner._grad._data
+                    room._data[...] = _owner(who, leaves)._grad._data
             self._run()
             for who, room in self._gradients_out:
                 if isinstance(who, int):

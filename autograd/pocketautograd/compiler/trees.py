@@ -5,7 +5,10 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
+
+_is_dataclass = lru_cache(256)(dataclasses.is_dataclass)  # a failed attribute look-up is slow, and this is per call
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -17,7 +20,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         return {key: map_leaves(function, item) for key, item in tree.items()}
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         return kind(*[map_leaves(function, item) for item in tree])
-    if hasattr(kind, "__dataclass_fields__"):
+    if _is_dataclass(kind):
         tree = copy.copy(tree)
         for field in dataclasses.fields(tree):
             object.__setattr__(tree, field.name, map_leaves(function, getattr(tree, field.name)))
@@ -34,7 +37,7 @@ def flatten(tree: Any, leaves: list[Any], structure: list[Any]) -> None:
     elif kind is dict:
         structure.append((kind, *tree))
         items = tree.values()
-    elif hasattr(kind, "__dataclass_fields__"):
+    elif _is_dataclass(kind):
         structure.append(kind)
         items = [getattr(tree, field.name) for field in dataclasses.fields(tree)]
     else:
