@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ _INTEGER = {op: op for op in ("add", "sub", "mul", "and", "or", "xor", "shl")} |
 _SIGNED = _INTEGER | {"div": "sdiv", "rem": "srem", "shr": "ashr", "lt": "icmp slt", "le": "icmp sle"}
 _UNSIGNED = _INTEGER | {"div": "udiv", "rem": "urem", "shr": "lshr", "lt": "icmp ult", "le": "icmp ule"}
 _INSTRUCTIONS = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _UNSIGNED}
+_MOST_CALLS = 48  # in a row in one function, since LLVM's time grows faster than a function's length
 _INTRINSICS = {"fma": "fmuladd", "abs": "fabs"}
 
 
@@ -70,6 +72,7 @@ class _Printer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: set[str] = set()
+        self.batches: dict[str, list[Call]] = {}
         self.count = 0
         self.label = ""
         self.parameters: list[DType] = []
@@ -229,35 +232,49 @@ class _Printer:
         return self.let(f"icmp ne i8 {value}, 0") if view.dtype.kind == "b" else value
 
     def items(self, items: list[Call | Control], exit_label: str = "") -> None:
-        for item in items:
-            if isinstance(item, Call):
-                pointers = ", ".join(f"ptr {self.buffer(buffer)}" for buffer in item.buffers)
-                self.lines.append(f"  call fastcc void @{item.kernel.name}({pointers})")
-                continue
-            operand, name, before = self.scalar(item.operand), self.name(), self.label
-            if item.counter is not None:
-                self.lines.append(f"  br label %{name}.test")
-                self.start(f"{name}.test")
-                self.let(f"phi i64 [0, %{before}], [%{name}.next, %{name}.latch]", name)
-                operand = self.let(f"icmp slt i64 %{name}, {operand}")
-            self.lines.append(f"  br i1 {operand}, label %{name}.yes, label %{name}.no")
-            self.start(f"{name}.yes")
-            if item.counter is not None:
-                self.lines.append(f"  store i64 %{name}, ptr {self.buffer(item.counter)}")
-                self.items(item.bodies[0], f"{name}.done")
-                self.lines.append(f"  br label %{name}.latch")
-                self.start(f"{name}.latch")
-                self.let(f"add i64 %{name}, 1", f"{name}.next")
-                self.lines.append(f"  br label %{name}.test")
-            elif item.op == "when":
-                self.items(item.bodies[0])
-                self.lines.append(f"  br label %{name}.done")
+        for is_call, run in itertools.groupby(items, lambda item: isinstance(item, Call)):
+            group: list[Any] = list(run)
+            if not is_call:
+                for control in group:
+                    self.control(control, exit_label)
+            elif len(group) <= _MOST_CALLS:
+                self.calls(group)
             else:
-                self.lines.append(f"  ret i32 {item.error}" if item.op == "fail" else f"  br label %{exit_label}")
-            self.start(f"{name}.no")
-            self.items(item.bodies[1] if len(item.bodies) > 1 else [])
+                for start in range(0, len(group), _MOST_CALLS):
+                    name = self.name()
+                    self.batches[name] = group[start : start + _MOST_CALLS]
+                    self.lines.append(f"  call fastcc void @{name}(ptr %table, ptr %arena)")
+
+    def calls(self, calls: list[Call]) -> None:
+        for call in calls:
+            pointers = ", ".join(f"ptr {self.buffer(buffer)}" for buffer in call.buffers)
+            self.lines.append(f"  call fastcc void @{call.kernel.name}({pointers})")
+
+    def control(self, item: Control, exit_label: str) -> None:
+        operand, name, before = self.scalar(item.operand), self.name(), self.label
+        if item.counter is not None:
+            self.lines.append(f"  br label %{name}.test")
+            self.start(f"{name}.test")
+            self.let(f"phi i64 [0, %{before}], [%{name}.next, %{name}.latch]", name)
+            operand = self.let(f"icmp slt i64 %{name}, {operand}")
+        self.lines.append(f"  br i1 {operand}, label %{name}.yes, label %{name}.no")
+        self.start(f"{name}.yes")
+        if item.counter is not None:
+            self.lines.append(f"  store i64 %{name}, ptr {self.buffer(item.counter)}")
+            self.items(item.bodies[0], f"{name}.done")
+            self.lines.append(f"  br label %{name}.latch")
+            self.start(f"{name}.latch")
+            self.let(f"add i64 %{name}, 1", f"{name}.next")
+            self.lines.append(f"  br label %{name}.test")
+        elif item.op == "when":
+            self.items(item.bodies[0])
             self.lines.append(f"  br label %{name}.done")
-            self.start(f"{name}.done")
+        else:
+            self.lines.append(f"  ret i32 {item.error}" if item.op == "fail" else f"  br label %{exit_label}")
+        self.start(f"{name}.no")
+        self.items(item.bodies[1] if len(item.bodies) > 1 else [])
+        self.lines.append(f"  br label %{name}.done")
+        self.start(f"{name}.done")
 
 
 def print_llvm(program: Program, arena_slot: int, vector_bits: int) -> str:
@@ -269,7 +286,12 @@ def print_llvm(program: Program, arena_slot: int, vector_bits: int) -> str:
     printer.start("start")
     printer.let("load ptr, ptr " + printer.let(f"getelementptr ptr, ptr %table, i64 {arena_slot}"), "arena")
     printer.items(program.body)
+    printer.lines += ["  ret i32 0", "}"]
+    for name, calls in printer.batches.items():
+        printer.lines.append(f"define internal fastcc void @{name}(ptr %table, ptr %arena) #0 {{")
+        printer.calls(calls)
+        printer.lines += ["  ret void", "}"]
     # Without the width, LLVM splits 512-bit vectors on processors that prefer 256.
     width = f'"min-legal-vector-width"="{vector_bits}" "prefer-vector-width"="{vector_bits}"'
     attributes = f'attributes #0 = {{ noinline nounwind "no-builtins" {width} }}'
-    return "\n".join([*printer.lines, "  ret i32 0", "}", *sorted(printer.declarations), attributes, ""])
+    return "\n".join([*printer.lines, *sorted(printer.declarations), attributes, ""])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from dataclasses import dataclass
 
 from pocketautograd.compiler.fuse import Group
@@ -69,19 +70,23 @@ def _mark(items: list[Group | Control], stored: set[object], lifetimes: dict[Buf
 
 
 def _place(lifetimes: dict[Buffer, list[int]], alignment: int) -> int:
-    """First fit, in order of birth: reusing the lowest addresses keeps the working set in cache."""
-    live: list[tuple[int, int, int]] = []  # start, end, last use
+    """In order of birth, take the space of that size that was freed last, which is likeliest to be in cache."""
+    live: list[tuple[int, int, int]] = []  # a heap of (last use, size, offset)
+    free: dict[int, list[int]] = {}  # offsets, by size
     total = 0
     for buffer, (first, last) in lifetimes.items():
+        while live and live[0][0] < first:
+            _, size, offset = heapq.heappop(live)
+            free.setdefault(size, []).append(offset)
         size = buffer.size * buffer.dtype.itemsize
         boundary = alignment if size > 8 else min(alignment, 8)
-        live = sorted(entry for entry in live if entry[2] >= first)
-        offset = 0
-        for start, end, _ in live:
-            if offset + size <= start:
-                break
-            offset = max(offset, end + -end % boundary)
-        buffer.offset = offset
-        live.append((offset, offset + size, last))
-        total = max(total, offset + size)
+        size += -size % boundary
+        # A larger space is taken whole, so that it serves its own size again afterwards.
+        if fitting := [room for room, offsets in free.items() if offsets and size <= room <= 16 * size]:
+            size = min(fitting)
+            buffer.offset = free[size].pop()
+        else:
+            buffer.offset = total + -total % boundary
+            total = buffer.offset + size
+        heapq.heappush(live, (last, size, buffer.offset))
     return total + -total % alignment
