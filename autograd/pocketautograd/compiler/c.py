@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
 
 from pocketautograd.compiler.code import Address, For, Kernel, Let, Register, Set, Statement, Store
 from pocketautograd.compiler.loops import Call, Program
@@ -16,6 +17,31 @@ HEADERS = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _OPERATORS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", "rem": "fmod"}
+
+
+class Checksum(NamedTuple):
+    """A uint64_t `total` that every write to the variables in `slots` keeps equal to the sum of their elements' terms.
+
+    `term` names the C function that `checksum_term` prints. So a call pays only for the elements that it changes.
+    """
+
+    slots: Container[int]
+    total: str
+    term: str
+
+
+def checksum_term(name: str) -> str:
+    """The share of one element in a `Checksum`. Its weight is odd, so no change to a single element goes unseen."""
+    cases = [
+        f"    if (size == {size}) {{ uint{size * 8}_t x; memcpy(&x, element, {size}); bits = x; }}"
+        for size in (1, 2, 4, 8)
+    ]
+    head = f"static inline uint64_t {name}(const void *array, size_t size, size_t index) {{"
+    start = [
+        "    const unsigned char *element = (const unsigned char *)array + index * size;",
+        "    uint64_t bits = 0;",
+    ]
+    return "\n".join([head, *start, *cases, "    return bits * (2 * index + 1);", "}", ""])
 
 
 def c_type(dtype: DType) -> str:
@@ -44,9 +70,13 @@ def _value(x: Register) -> str:
     return f"({text})" if text[0] == "-" else text
 
 
-def _element(address: Address) -> str:
+def _position(address: Address) -> str:
     terms = [_value(address.base)] if address.base is not None else []
-    return f"p{address.parameter}[{' + '.join([*terms, *[str(address.offset)] * (address.offset != 0 or not terms)])}]"
+    return " + ".join([*terms, *[str(address.offset)] * (address.offset != 0 or not terms)])
+
+
+def _element(address: Address) -> str:
+    return f"p{address.parameter}[{_position(address)}]"
 
 
 def _expression(let: Let) -> str:
@@ -73,7 +103,7 @@ def _expression(let: Let) -> str:
     return f"{_FUNCTIONS.get(op, op)}{'f' * (dtype.itemsize == 4)}({', '.join(values)})"
 
 
-def _statements(body: list[Statement]) -> list[str]:
+def _statements(body: list[Statement], summed: tuple[int, ...], term: str) -> list[str]:
     lines = []
     for statement in body:
         if isinstance(statement, For):
@@ -81,9 +111,12 @@ def _statements(body: list[Statement]) -> list[str]:
             lines.append(
                 f"for ({c_type(statement.counter.dtype)} {i} = 0; {i} < {statement.stop}; {i} += {statement.step}) {{"
             )
-            lines += [*_indented(_statements(statement.body)), "}"]
+            lines += [*_indented(_statements(statement.body, summed, term)), "}"]
         elif isinstance(statement, Store):
-            lines.append(f"{_element(statement.address)} = {_value(statement.value)};")
+            address = statement.address
+            store = f"{_element(address)} = {_value(statement.value)};"
+            share = f"{term}(p{address.parameter}, sizeof *p{address.parameter}, (size_t)({_position(address)}))"
+            lines += [f"change -= {share};", store, f"change += {share};"] if address.parameter in summed else [store]
         elif isinstance(statement, Set):
             lines.append(f"{statement.cell.name} = {_value(statement.value)};")
         elif statement.op == "bitcast":
@@ -99,31 +132,43 @@ def _indented(lines: list[str]) -> list[str]:
     return ["    " + line for line in lines]
 
 
-def _kernel(kernel: Kernel, name: str) -> list[str]:
+def _kernel(kernel: Kernel, name: str, summed: tuple[int, ...], term: str) -> list[str]:
+    """A function that, if any parameters are `summed`, returns the change that it made to their checksum."""
     parameters = [
         f"{'' if i in kernel.written else 'const '}{c_type(dtype)} *__restrict p{i}"
         for i, dtype in enumerate(kernel.parameters)
     ]
     cells = [f"{c_type(cell.dtype)} {cell.name};" for cell in kernel.cells]
-    statements = _statements(kernel.body)
+    statements = _statements(kernel.body, summed, term)
+    if summed:
+        statements = ["uint64_t change = 0;", *statements, "return change;"]
     text = "".join(statements)
     unused = [f"(void)p{i};" for i in range(len(parameters)) if f"p{i}[" not in text]
     body = _indented([*unused, *cells, *statements])
-    return [f"static void {name}_{kernel.name}({', '.join(parameters)}) {{", *body, "}", ""]
+    return [f"static {'uint64_t' if summed else 'void'} {name}({', '.join(parameters)}) {{", *body, "}", ""]
 
 
-def scratch_arrays(program: Program) -> list[str]:
-    """Declarations of the arrays that hold `program`'s temporary values."""
+def scratch_arrays(program: Program) -> dict[str, tuple[DType, int]]:
+    """The dtype and length, by name, of the arrays that hold `program`'s temporary values."""
     arenas = {dtype: size for dtype, size in program.arenas.items() if dtype is not None}
-    return [f"{c_type(dtype)} {dtype.name}s[{max(size // dtype.itemsize, 1)}];" for dtype, size in arenas.items()]
+    return {f"{dtype.name}s": (dtype, max(size // dtype.itemsize, 1)) for dtype, size in arenas.items()}
 
 
-def print_c(program: Program, name: str, parameters: str, locate: Callable[[int], str], scratch: str = "") -> str:
+def print_c(
+    program: Program,
+    name: str,
+    parameters: str,
+    locate: Callable[[int], str],
+    scratch: str = "",
+    checksum: Checksum = Checksum((), "", ""),  # noqa: B008
+) -> str:
     """`static int name(parameters)` and its kernels, for a program lowered for SCALAR. It returns 0 or an error code.
 
     `locate(slot)` is a C expression for the pointer to a variable, and is asked only of those in use.
     The `scratch_arrays` go on the stack, unless `scratch` is a prefix that reaches them, such as "state->".
     """
+    names: dict[tuple[str, tuple[int, ...]], str] = {}
+    kernels: list[str] = []
 
     def pointer(buffer: Buffer) -> str:
         if buffer.slot is not None:
@@ -135,12 +180,19 @@ def print_c(program: Program, name: str, parameters: str, locate: Callable[[int]
             return str(int(view.source.value) if isinstance(view.source, Constant) else view.offset)
         return f"((const {c_type(view.dtype)} *)({pointer(view.source)}))[{view.offset}]"
 
+    def call(kernel: Kernel, buffers: list[Buffer]) -> str:
+        summed = tuple(i for i in sorted(kernel.written) if buffers[i].slot in checksum.slots)
+        if (key := (kernel.name, summed)) not in names:
+            names[key] = f"{name}_kernel{len(names)}"
+            kernels.extend(_kernel(kernel, names[key], summed, checksum.term))
+        text = f"{names[key]}({', '.join(map(pointer, buffers))});"
+        return f"{checksum.total} += {text}" if summed else text
+
     def items(body: list[Call | Control], depth: int) -> list[str]:
         lines = []
         for item in body:
             if isinstance(item, Call):
-                pointers = [pointer(buffer) for buffer in item.buffers]
-                lines.append(f"{name}_{item.kernel.name}({', '.join(pointers)});")
+                lines.append(call(*item))
                 continue
             operand, inner = scalar(item.operand), [_indented(items(part, depth + 1)) for part in item.bodies]
             if item.counter is not None:
@@ -152,7 +204,9 @@ def print_c(program: Program, name: str, parameters: str, locate: Callable[[int]
                 lines.append(f"if ({operand}) {f'return {item.error}' if item.op == 'fail' else 'break'};")
         return lines
 
-    kernels = [line for kernel in program.kernels for line in _kernel(kernel, name)]
-    lines = [*([] if scratch else scratch_arrays(program)), *items(program.body, 0), "return 0;"]
-    main = [f"static int {name}({parameters}) {{", *_indented(lines), "}", ""]
+    arrays = [f"{c_type(dtype)} {array}[{length}];" for array, (dtype, length) in scratch_arrays(program).items()]
+    lines = [*([] if scratch else arrays), *items(program.body, 0), "return 0;"]
+    words = set(re.findall(r"\w+", "\n".join(lines)))
+    unused = [f"(void){word};" for word in re.findall(r"(\w+)(?:,|$)", parameters) if word not in words]
+    main = [f"static int {name}({parameters}) {{", *_indented([*unused, *lines]), "}", ""]
     return "\n".join([*kernels, *main])
