@@ -1,0 +1,60 @@
+"""Reinforcement learning on the device: agents written in Python, compiled to native code, exported to C."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+    from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, make_agent
+    from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
+    from pocketrl.files.checkpoint import load
+    from pocketrl.loops.evaluation import Evaluation
+    from pocketrl.loops.game import Episode
+    from pocketrl.loops.history import History, Progress
+    from pocketrl.memory.transitions import Streams, Transitions
+
+__all__ = [
+    "AGENTS",
+    "DQN",
+    "PPO",
+    "REINFORCE",
+    "SAC",
+    "Agent",
+    "CheckpointError",
+    "Diverged",
+    "Episode",
+    "Evaluation",
+    "History",
+    "Progress",
+    "SettingError",
+    "Streams",
+    "Transitions",
+    "UsageError",
+    "load",
+    "make_agent",
+]
+
+# Names are imported on first use, so that `pocketrl --help` doesn't wait for NumPy and Gymnasium.
+_MODULES = {
+    "errors": ("CheckpointError", "Diverged", "SettingError", "UsageError"),
+    "agent": ("Agent",),
+    "agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "make_agent"),
+    "files.checkpoint": ("load",),
+    "loops.evaluation": ("Evaluation",),
+    "loops.game": ("Episode",),
+    "loops.history": ("History", "Progress"),
+    "memory.transitions": ("Streams", "Transitions"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pocketrl")
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"pocketrl.{module}"), name)
+    raise AttributeError(f"module 'pocketrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,136 @@
+"""Finds environments by name, and says what one is."""
+
+import json
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias
+
+import gymnasium
+from gymnasium import Space
+from gymnasium.vector import VectorEnv
+
+from pocketenvs import Runner, Simulator, SimulatorEnv, describe, make_env, make_world, world_name
+from pocketrl.errors import UsageError, unknown
+
+Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
+
+
+class Task(NamedTuple):
+    """An environment's spaces and, if plain data can make it again, its name and arguments."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    name: str | None
+    args: dict[str, Any]
+
+
+def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
+    """Make a bundled world, a registered Gymnasium id, or `module:Name`: an Env, a Simulator or a factory of one."""
+    args = dict(args or {})
+    if ":" in name and name not in gymnasium.registry:
+        return _from_module(name, args)
+    try:
+        return make_world(name, **args) if world_name(name) else make_env(name, **args)
+    except (ValueError, gymnasium.error.Error) as error:
+        raise UsageError(str(error)) from error
+    except TypeError as error:
+        if not args:
+            raise
+        raise UsageError(f"{name} can't be made with {args}: {str(error).split(' was raised from')[0]}") from error
+
+
+def make_gym(name: str, args: Mapping[str, Any] | None = None, render_mode: str | None = None) -> Any:
+    """As `make`, but always a Gymnasium environment."""
+    env = make(name, args)
+    if isinstance(env, Simulator):
+        return SimulatorEnv(env, render_mode)
+    if render_mode is None:
+        return env
+    close(env)
+    return make(name, {**(args or {}), "render_mode": render_mode})
+
+
+def close(env: Environment) -> None:
+    """Release an environment that `make` made."""
+    if isinstance(env, gymnasium.Env | VectorEnv):
+        env.close()
+
+
+def inspect(env: Any, args: Mapping[str, Any] | None = None) -> Task:
+    """The task of an environment, or of the one that a name and `args` stand for."""
+    if isinstance(env, Task):
+        return env
+    if isinstance(env, str):
+        made = make(env, args)
+        close(made)
+        return task_of(made, env, args)
+    if args:
+        raise UsageError(f"env_args go with an environment's name, and this {type(env).__name__} is already made.")
+    return task_of(env)
+
+
+def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = None) -> Task:
+    """The task of `env`, which was made from `name` and `args` if they are given."""
+    env = env.simulator if isinstance(env, Runner) else env
+    if not isinstance(env, gymnasium.Env | VectorEnv | Simulator):
+        advice = f"; make one with {env.__name__}()" if isinstance(env, type) else ""
+        raise UsageError(f"{env!r} isn't a Gymnasium Env or VectorEnv, a Simulator, or the name of one{advice}.")
+    if isinstance(env, Simulator) and (described := describe(env)):
+        name, args = described
+    elif name is None and isinstance(env, gymnasium.Env):
+        name, args = _registered(env)
+    if isinstance(env, VectorEnv):
+        return Task(env.single_observation_space, env.single_action_space, name, dict(args or {}))
+    return Task(env.observation_space, env.action_space, name, dict(args or {}))
+
+
+def is_plain(args: Mapping[str, Any]) -> bool:
+    """Whether `args` can be stored as JSON."""
+    try:
+        json.dumps(args)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _registered(env: gymnasium.Env[Any, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The name and arguments that make `env` again, which there are none of once it has wrappers of the user's."""
+    spec = env.spec
+    if spec is None or spec.id not in gymnasium.registry:
+        return None, {}
+    entry = gymnasium.registry[spec.id]
+    if spec.additional_wrappers != entry.additional_wrappers:
+        return None, {}
+    args = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+    if not is_plain(args):
+        return None, {}
+    args = {key: value for key, value in args.items() if key not in entry.kwargs or entry.kwargs[key] != value}
+    if spec.max_episode_steps != entry.max_episode_steps:
+        args["max_episode_steps"] = spec.max_episode_steps
+    if (world := world_name(spec.id)) and "max_episode_steps" in args:
+        return None, {}
+    return world or spec.id, args
+
+
+def _from_module(name: str, args: dict[str, Any]) -> Environment:
+    module_name, _, attribute = name.partition(":")
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise UsageError(f"{name!r} should read module:Name, as in my_game:MyEnv for the file my_game.py.")
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(f"There is no module {module_name!r} to take {attribute!r} from.") from None
+    if attribute in gymnasium.registry:
+        return make(attribute, args)
+    if not callable(factory := getattr(module, attribute, None)):
+        public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise unknown(f"name in {module_name}:", attribute, public)
+    try:
+        env: Environment = factory(**args)
+    except TypeError as error:
+        if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
+            raise  # from inside the user's code, rather than from the call
+        raise UsageError(f"{name} can't be made with {args}: {error}") from None
+    return env

@@ -1,0 +1,28 @@
+"""The errors that pocketrl raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """A mistake in what was asked for or handed in. Its message is one line, and says what to do."""
+
+
+class SettingError(UsageError, TypeError):
+    """A setting that doesn't exist, or a value that it can't take."""
+
+
+class CheckpointError(UsageError):
+    """A file that can't be loaded or written as an agent."""
+
+
+class Diverged(FloatingPointError):
+    """Training produced a NaN or an infinity."""
+
+
+def unknown(kind: str, name: object, options: Iterable[str], error: type[UsageError] = UsageError) -> UsageError:
+    """An error for a name that isn't among `options`, which suggests the nearest one."""
+    known = {option.lower(): option for option in options}
+    nearest = get_close_matches(str(name).lower(), known, n=1)
+    advice = f"Did you mean {known[nearest[0]]!r}?" if nearest else f"Choose from {', '.join(known.values())}."
+    return error(f"Unknown {kind} {name!r}. {advice}")

@@ -1,0 +1,1 @@
+"""Agents as data, and that data in files."""

@@ -1,0 +1,133 @@
+"""One safetensors file per agent. It is written atomically, and loading it runs no code."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import time
+import zlib
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from pocketautograd.dtypes import Array
+from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
+from pocketrl.files.snapshot import Snapshot, restore
+from pocketrl.learner import Factory
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+
+VERSION = 1
+ABANDONED_SECONDS = 60  # a partial file this old belongs to a process that was killed
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError, RecursionError)
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """The real file behind `path`, once its folder exists and can be written."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not target.is_file():
+            raise CheckpointError(
+                f"Can't save to {path}: it isn't a regular file; name a file such as agent.safetensors."
+            )
+    except OSError as error:
+        raise CheckpointError(f"Can't save to {path}: {error.strerror}.") from error
+    if not os.access(target.parent, os.W_OK):
+        raise CheckpointError(f"Can't save to {path}: its folder is read-only.")
+    return target
+
+
+def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
+    """Replace `path` with `snapshot`, wholly or not at all."""
+    # safetensors takes an array's memory as it lies, so any other order would be scrambled.
+    arrays = {name: np.asarray(array, order="C") for name, array in snapshot.arrays.items()}
+    if broken := _not_finite(arrays):
+        raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
+    header = json.dumps(snapshot.header)
+    metadata = {"format": "pocketrl", "version": str(VERSION), "header": header, "crc32": _checksum(header, arrays)}
+    target = writable(path)
+    prefix = f".{target.name[:100]}."
+    partial = target.with_name(f"{prefix}{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            file.write(safetensors.numpy.save(arrays, metadata))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise CheckpointError(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+    for leftover in target.parent.glob(f"{escape(prefix)}{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > ABANDONED_SECONDS:
+                leftover.unlink()
+
+
+def read(path: str | os.PathLike[str]) -> Snapshot:
+    """The contents of a file that `write` wrote, once they are known to be whole."""
+    source = Path(path).expanduser()
+    if not source.is_file():
+        raise CheckpointError(f"{path} isn't a file." if source.exists() else f"There is no file {path}.")
+    try:
+        with safetensors.safe_open(source, framework="np") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != "pocketrl":
+                raise CheckpointError(f"{path} is a safetensors file, but not a pocketrl agent.")
+            if int(metadata["version"]) > VERSION:
+                raise CheckpointError(
+                    f"{path} was saved by a newer pocketrl (format version {metadata['version']}, where this reads "
+                    f"{VERSION}); upgrade with: pip install --upgrade pocketrl"
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["crc32"] != _checksum(metadata["header"], arrays):
+            raise CheckpointError(f"{path} is damaged: its checksum doesn't match its contents.")
+        if broken := _not_finite(arrays):
+            raise CheckpointError(f"{path} is damaged: {broken!r} has a NaN or an infinity.")
+        return Snapshot(json.loads(metadata["header"]), arrays)
+    except CheckpointError:
+        raise
+    except OSError as error:
+        raise CheckpointError(f"Can't read {path}: {error.strerror or error}.") from error
+    except (safetensors.SafetensorError, *_MALFORMED) as error:
+        raise CheckpointError(f"{path} is cut short, damaged, or not a pocketrl agent ({error}).") from error
+
+
+def load(path: str | os.PathLike[str], network: Factory | None = None) -> Agent:
+    """The agent saved in `path`. One that was made with `network=` needs the same factory again."""
+    from pocketrl.agents import agent_class  # the agents import this module to save
+
+    snapshot = read(path)
+    try:
+        return restore(snapshot, network, agent_class(snapshot.header["agent"]), trusted=False)
+    except (*_MALFORMED, MemoryError) as error:
+        if network is not None and not isinstance(error, UsageError):
+            raise  # it may come from the user's own factory
+        plain = isinstance(error, UsageError) and not isinstance(error, SettingError)
+        reason = f"no {error} in it" if isinstance(error, KeyError) else str(error) or "there isn't enough memory"
+        raise CheckpointError(
+            f"Can't load {path}{': ' if plain else ', which is malformed: '}{reason}"[:500]
+        ) from error
+
+
+def _checksum(header: str, arrays: dict[str, Array]) -> str:
+    crc = zlib.crc32(header.encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), crc))
+    return f"{crc:08x}"
+
+
+def _not_finite(arrays: dict[str, Array]) -> str | None:
+    """The name of a learned array with a NaN or an infinity. Spaces and worlds may have those; so may unused rows."""
+    learned = (name for name in arrays if not name.startswith(("space.", "loop.", "memory.")))
+    return next((name for name in learned if not np.isfinite(arrays[name]).all()), None)

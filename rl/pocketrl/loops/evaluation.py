@@ -1,0 +1,90 @@
+"""Scores an agent's policy on fresh episodes. Nothing in the agent changes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from pocketautograd import jit
+from pocketautograd.dtypes import Array
+from pocketenvs import Runner, Simulator, SimulatorVectorEnv
+from pocketrl.errors import UsageError
+from pocketrl.loops.feeds import Info, feed_of
+from pocketrl.loops.program import at_step
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+
+STEP_CAP = 10_000  # where the environment declares no time limit
+MOST_COPIES = 128
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Per episode: the undiscounted return, the length and the last `info`. `capped` of them hit the step cap."""
+
+    returns: Array
+    lengths: Array
+    infos: list[Info]
+    capped: int
+
+    @property
+    def mean(self) -> float:
+        """The mean return."""
+        return float(self.returns.mean())
+
+    @property
+    def std(self) -> float:
+        """The standard deviation of the returns."""
+        return float(self.returns.std())
+
+    def __repr__(self) -> str:
+        capped = f", {self.capped} stopped at the step cap" if self.capped else ""
+        return f"Evaluation({self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{capped})"
+
+
+def evaluate(agent: Agent, env: Any, episodes: int, seed: int, max_steps: int | None) -> Evaluation:
+    """Play in rounds, each the first episode of every environment, so that short episodes don't count more often."""
+    env = env.simulator if isinstance(env, Runner) else env
+    cap = max_steps or max(STEP_CAP, _time_limit(env))
+    if isinstance(env, Simulator):
+        rounds = -(-episodes // MOST_COPIES)
+        env = SimulatorVectorEnv(env, -(-episodes // rounds))
+    feed = feed_of(env, agent.observations, agent.actions)
+
+    def decide() -> None:
+        obs, mask = feed.current()
+        agent.check_state(obs, mask)
+        feed.action.assign(agent.best_action(obs, mask))
+
+    act = jit(decide).bind()
+    played: list[tuple[float, int, Info, bool]] = []
+    seeds = np.random.default_rng(seed)
+    while (wanted := min(feed.n, episodes - len(played))) > 0:
+        results: dict[int, tuple[float, int, Info, bool]] = {}
+        steps = 0
+        try:
+            feed.reset(int(seeds.integers(2**31)))
+            while len(results) < wanted and steps < cap:
+                with agent.lock:
+                    act()
+                steps += 1
+                for index, episode_return, length, info in feed.step()[1]:
+                    if index < wanted:
+                        results.setdefault(index, (episode_return, length, info, False))
+        except UsageError as error:
+            raise at_step(error, steps + 1, **feed.values()) from None
+        played += [results.get(index) or (*feed.so_far(index), True) for index in range(wanted)]
+    returns, lengths, infos, capped = zip(*played, strict=True)
+    return Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped))
+
+
+def _time_limit(env: Any) -> int:
+    if isinstance(env, Simulator):
+        return env.max_steps or 0
+    if isinstance(env, gymnasium.Env) and env.has_wrapper_attr("_max_episode_steps"):
+        return int(env.get_wrapper_attr("_max_episode_steps"))
+    return (env.spec and env.spec.max_episode_steps) or 0

@@ -1,0 +1,227 @@
+"""Steps a Gymnasium `Env` or `VectorEnv` as given, and packs what it answers into staging tensors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from pocketautograd import Tensor, ones, where, zeros
+from pocketautograd.dtypes import Array
+from pocketrl.errors import UsageError
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
+
+Info = dict[str, Any]
+
+
+class View:
+    """Packed observations [n, width] and masks [n, actions], and the means to write them from Python."""
+
+    def __init__(self, n: int, observations: Observations, actions: Actions, *, batched: bool = False) -> None:
+        self.obs = zeros((n, observations.width))
+        self.mask = ones((n, actions.mask_width), bool) if actions.mask_width else None
+        self.obs_rows = self.obs.data
+        self.mask_rows = np.ones((n, 0), bool) if self.mask is None else self.mask.data
+        self.write_obs = observations.writer(self.obs_rows if batched else self.obs_rows[0])
+        self._actions, self._batched, self._masked = actions, batched, False
+
+    def write_mask(self, mask: Any) -> None:
+        """Pack a mask, or a batch of them. None allows every action."""
+        if mask is not None:
+            self._masked = True
+            self._actions.write_mask(self.mask_rows if self._batched else self.mask_rows[0], mask)
+        elif self._masked:
+            self.mask_rows[...], self._masked = True, False
+
+
+class Feed:
+    """After `step`: `outcome` is what each action led to, and where `restarted` is set, `start` is the first state
+    of a new episode. Rows that aren't `valid` hold no transition. The next actions are read from `action`.
+    """
+
+    def __init__(self, env: Any, n: int, observations: Observations, actions: Actions) -> None:
+        batched = isinstance(env, VectorEnv)
+        self.env, self.n = env, n
+        self.outcome, self.start = (View(n, observations, actions, batched=batched) for _ in range(2))
+        self.action, self.reward = zeros((n, *actions.shape), actions.dtype), zeros(n)
+        self.terminated, self.truncated, self.restarted, self.valid = (zeros(n, bool) for _ in range(4))
+        self._read_action = actions.reader(self.action.data if batched else self.action.data[0, ...])
+        self._reward, self._terminated, self._truncated = self.reward.data, self.terminated.data, self.truncated.data
+        self._restarted, self._valid = self.restarted.data, self.valid.data
+        self._ask_mask = _mask_method(env) if actions.mask_width else None
+        self._takes_masks = bool(actions.mask_width)
+
+    def reset(self, seed: int) -> None:
+        """Start an episode in every environment."""
+        obs, info = _unpacked(self.env.reset(seed=seed), "reset", "(obs, info)")
+        self._show(self.start, obs, info)
+        self._valid[...], self._restarted[...], self._terminated[...] = False, True, False
+        self._reward[...] = 0
+        self.outcome.obs_rows[...], self.outcome.mask_rows[...] = self.start.obs_rows, True
+
+    def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
+        """Apply `action`. Return the transitions made, and (index, return, length, info) of each episode that ended."""
+        raise NotImplementedError
+
+    def so_far(self, index: int) -> tuple[float, int, Info]:
+        """The return, length and latest info of an episode that is still running."""
+        raise NotImplementedError
+
+    def current(self) -> tuple[Tensor, Tensor | None]:
+        """The observations and masks to act on, in tensor code. A terminal state allows every action."""
+        fresh = self.restarted.unsqueeze(1)
+        obs = where(fresh, self.start.obs, self.outcome.obs)
+        if self.outcome.mask is None:
+            return obs, None
+        return obs, where(fresh, self.start.mask, self.outcome.mask | self.terminated.unsqueeze(1))
+
+    def values(self) -> dict[str, Array]:
+        """What is staged, by the names that error messages use."""
+        staged = {"reward": self._reward, "next_observation": self.outcome.obs_rows, "observation": self.start.obs_rows}
+        return {name: rows if self.n > 1 else rows[0] for name, rows in staged.items()}
+
+    def _show(self, view: View, obs: Any, info: Info) -> None:
+        view.write_obs(obs)
+        if self._takes_masks:
+            mask = info.get("action_mask")
+            view.write_mask(self._ask_mask() if mask is None and self._ask_mask else mask)
+
+
+class SingleFeed(Feed):
+    """One `Env`."""
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._return, self._length, self._special = 0.0, 0, True
+
+    def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
+        answer = self.env.step(self._read_action())
+        try:
+            obs, reward, terminated, truncated, info = answer
+            self._reward[0] = reward = float(reward if type(reward) is not np.ndarray else reward.item())
+        except (TypeError, ValueError):
+            reward = _unpacked(answer, "step", "(obs, reward, terminated, truncated, info)")[1]
+            raise UsageError(f"the reward must be one number, not {reward!r}") from None
+        self._show(self.outcome, obs, info)
+        self._info = info
+        self._return += reward
+        self._length += 1
+        if self._special:  # most steps change none of the flags
+            self._valid[0], self._restarted[0], self._terminated[0], self._truncated[0] = True, False, False, False
+            self._special = False
+        if not (terminated or truncated):
+            return 1, []
+        self._terminated[0], self._truncated[0], self._restarted[0] = bool(terminated), bool(truncated), True
+        ended = (0, self._return, self._length, dict(info))
+        self._return, self._length, self._special = 0.0, 0, True
+        self._show(self.start, *self.env.reset())
+        return 1, [ended]
+
+    def so_far(self, index: int) -> tuple[float, int, Info]:
+        return self._return, self._length, dict(self._info)
+
+
+class VectorFeed(Feed):
+    """A `VectorEnv`, in any autoreset mode."""
+
+    def __init__(self, env: Any, n: int, observations: Observations, actions: Actions) -> None:
+        super().__init__(env, n, observations, actions)
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._final = View(1, observations, actions)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._returns, self._lengths, self._done = np.zeros(self.n), np.zeros(self.n, int), np.zeros(self.n, bool)
+
+    def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
+        obs, reward, terminated, truncated, info = self.env.step(self._read_action())
+        self._show(self.outcome, obs, info)
+        self._info = info
+        # In NEXT_STEP mode, the step after an ending only resets.
+        valid = ~self._done if self._mode is AutoresetMode.NEXT_STEP else np.ones(self.n, bool)
+        self._done = np.logical_or(terminated, truncated)
+        self._reward[:], self._terminated[:], self._truncated[:] = reward, terminated, truncated
+        self._valid[:], self._restarted[:] = valid, False
+        self._returns += reward * valid
+        self._lengths += valid
+        ended = []
+        if indexes := self._done.nonzero()[0].tolist():
+            final_info = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
+            ended = [(i, self._returns.item(i), self._lengths.item(i), _one_info(final_info, i)) for i in indexes]
+            self._returns[indexes] = self._lengths[indexes] = 0
+            if self._mode is AutoresetMode.SAME_STEP:
+                self._split(info, ended)
+            elif self._mode is AutoresetMode.DISABLED:
+                self._show(self.start, *self.env.reset(options={"reset_mask": self._done.copy()}))
+                self._restarted[:] = self._done
+        return int(np.count_nonzero(valid)), ended
+
+    def so_far(self, index: int) -> tuple[float, int, Info]:
+        return self._returns.item(index), self._lengths.item(index), _one_info(self._info, index)
+
+    def _split(self, info: Info, ended: list[tuple[int, float, int, Info]]) -> None:
+        """In SAME_STEP mode the answer is already the next episode's, and the true outcome is in `info`."""
+        self.start.obs_rows[:], self.start.mask_rows[:] = self.outcome.obs_rows, self.outcome.mask_rows
+        self._restarted[:] = self._done
+        for i, _, _, final_info in ended:
+            self._final.write_obs(info["final_obs"][i])
+            self._final.write_mask(final_info.get("action_mask") if self._takes_masks else None)
+            self.outcome.obs_rows[i], self.outcome.mask_rows[i] = self._final.obs_rows[0], self._final.mask_rows[0]
+
+    def _show(self, view: View, obs: Any, info: Info) -> None:
+        view.write_obs(obs)
+        if not self._takes_masks:
+            return
+        if (masks := info.get("action_mask")) is None and self._ask_mask:
+            masks = self._ask_mask()
+        if isinstance(masks, np.ndarray) and masks.dtype != object and np.all(info.get("_action_mask", True)):
+            view.write_mask(masks)
+        elif masks is None:
+            view.write_mask(None)
+        else:
+            given = np.broadcast_to(info.get("_action_mask", True), self.n)
+            view.write_mask(
+                np.array([self._row(mask if has else None) for mask, has in zip(masks, given, strict=True)])
+            )
+
+    def _row(self, mask: Any) -> Array:
+        self._final.write_mask(mask)
+        row: Array = self._final.mask_rows[0].copy()
+        return row
+
+
+def feed_of(env: Any, observations: Observations, actions: Actions) -> Feed:
+    """The feed for a Gymnasium `Env` or `VectorEnv`."""
+    if isinstance(env, VectorEnv):
+        return VectorFeed(env, env.num_envs, observations, actions)
+    return SingleFeed(env, 1, observations, actions)
+
+
+def _mask_method(env: Any) -> Callable[[], Any] | None:
+    """The environment's `action_masks`, if it has one."""
+    if isinstance(env, gymnasium.Env):
+        return env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+    for layer in (env, env.unwrapped):
+        if hasattr(layer, "action_masks"):
+            return layer.action_masks  # type: ignore[no-any-return]
+    if hasattr(env.unwrapped, "call") and all(env.unwrapped.call("has_wrapper_attr", "action_masks")):
+        return lambda: env.unwrapped.call("action_masks")
+    return None
+
+
+def _one_info(info: Info, index: int) -> Info:
+    """One environment's share of a vector's info, in which `_key` says who has a `key`."""
+    return {
+        key: _one_info(value, index) if isinstance(value, dict) else value[index]
+        for key, value in info.items()
+        if f"_{key}" in info and info[f"_{key}"][index]
+    }
+
+
+def _unpacked(answer: Any, method: str, form: str) -> Any:
+    if not isinstance(answer, tuple | list) or len(answer) != form.count(",") + 1 or not isinstance(answer[-1], dict):
+        raise UsageError(f"the environment's {method}() must return {form}, as in Gymnasium 1.x")
+    return answer

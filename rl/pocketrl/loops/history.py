@@ -1,0 +1,96 @@
+"""What a run reports while it goes, and what it leaves."""
+
+from __future__ import annotations
+
+from array import array
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pocketautograd.dtypes import Array
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+
+MOST_EPISODES = 200_000
+MOST_REPORTS = 10_000
+METRICS = ("steps", "seconds", "episodes", "updates", "mean_return", "loss", "epsilon")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where training stands. `done`, `total`, `seconds` and `history` are of this call of `train`; the rest is the
+    agent's whole life. A figure that doesn't exist, or not yet, is None.
+    """
+
+    agent: Agent = field(repr=False)
+    steps: int
+    episodes: int
+    updates: int
+    mean_return: float | None  # of the last 20 training episodes
+    loss: float | None  # averaged over about 50 updates
+    epsilon: float | None
+    history: History = field(repr=False)
+    done: int = 0
+    total: int | None = None
+    seconds: float = 0.0
+
+    @property
+    def steps_per_second(self) -> float:
+        """Over this call."""
+        return self.done / self.seconds if self.seconds else 0.0
+
+    def metrics(self) -> dict[str, float | None]:
+        """The plain figures, by name."""
+        return {name: getattr(self, name) for name in METRICS}
+
+
+class History:
+    """The training episodes that ended during one call of `train`, and its reports.
+
+    So that an endless run takes bounded memory, it holds the last 200,000 episodes and 10,000 reports.
+    `stopped` is "steps", "seconds", "target", "callback", "interrupt" or "error".
+    """
+
+    def __init__(self) -> None:
+        self.reports: deque[dict[str, float | None]] = deque(maxlen=MOST_REPORTS)
+        self.stopped: str | None = None
+        self.steps = 0
+        self.seconds = 0.0
+        self._columns: dict[str, array[float]] = {name: array("d") for name in ("returns", "lengths", "ends")}
+
+    @property
+    def returns(self) -> Array:
+        """Each episode's undiscounted return."""
+        return self._column("returns")
+
+    @property
+    def lengths(self) -> Array:
+        """Each episode's steps."""
+        return self._column("lengths").astype(np.int64)
+
+    @property
+    def ends(self) -> Array:
+        """The agent's step count when each episode ended."""
+        return self._column("ends").astype(np.int64)
+
+    @property
+    def infos(self) -> dict[str, Array]:
+        """A Simulator's scalar `info` at the end of each episode, such as Snake's score."""
+        return {name.removeprefix("info."): self._column(name) for name in self._columns if name.startswith("info.")}
+
+    def extend(self, name: str, values: Iterable[float]) -> None:
+        """Add some episodes' entries to one column."""
+        column = self._columns.setdefault(name, array("d"))
+        column.extend(values)
+        if len(column) > 1.5 * MOST_EPISODES:
+            del column[:-MOST_EPISODES]
+
+    def _column(self, name: str) -> Array:
+        return np.array(self._columns[name][-MOST_EPISODES:])
+
+    def __repr__(self) -> str:
+        return f"History({self.steps:,} steps, {len(self.returns):,} episodes, stopped by {self.stopped})"

@@ -1,0 +1,1 @@
+"""The one boundary between Gymnasium's spaces and tensors."""

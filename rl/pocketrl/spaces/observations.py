@@ -1,0 +1,159 @@
+"""Observations of any supported space, as rows of float32. Python only packs them; the rest is tensor code."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from pocketautograd import Tensor, arange, check, concatenate
+from pocketautograd.dtypes import Array
+from pocketrl import limits
+from pocketrl.errors import UsageError
+from pocketrl.scaling import Scaling
+
+CLIP = 5.0  # standard deviations
+_EXACT = 2**24  # float32 holds every integer up to here
+
+
+class Leaf(NamedTuple):
+    """One array inside an observation: `obs[path[0]][path[1]]...`, flattened into the columns `start:stop`."""
+
+    path: tuple[str | int, ...]
+    space: Space[Any]
+    shape: tuple[int, ...]
+    start: int
+    stop: int
+
+
+class _Run(NamedTuple):
+    """Neighbouring columns that are encoded alike. Whole numbers take `count` values from `low`; reals have none."""
+
+    columns: slice
+    encoding: str  # "scaled", "plain" or "one-hot"
+    low: int = 0
+    count: int = 0
+
+
+class Observations:
+    """A packed observation is `width` raw numbers; the network sees `inputs` features made from them."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        self.leaves: list[Leaf] = []
+        self.width = 0
+        for path, leaf, shape in _leaves(space, ()):
+            self.leaves.append(Leaf(path, leaf, shape, self.width, self.width + math.prod(shape)))
+            self.width += math.prod(shape)
+            limits.require(len(self.leaves), limits.LEAVES, "The observation has {} parts or more", "merge some")
+            limits.require(self.width, limits.INPUTS, "An observation has {} numbers", "make it smaller")
+        if not self.width:
+            raise UsageError(f"The observation space {space} holds no numbers.")
+        self._runs = [run for leaf in self.leaves for run in _runs(leaf)]
+        limits.require(len(self._runs), limits.LEAVES, "The observation has {} runs of unlike sizes", "sort them")
+        self.inputs = sum(_length(run) * (run.count if run.encoding == "one-hot" else 1) for run in self._runs)
+        limits.require(self.inputs, limits.INPUTS, "One-hot, an observation has {} numbers", "use a Box")
+        self.scaled = any(run.encoding == "scaled" for run in self._runs)
+        small = all(run.count and run.low >= 0 and run.low + run.count <= 256 for run in self._runs)
+        self.stored_dtype = np.dtype(np.uint8 if small else np.float32)
+
+    def fits(self, space: Space[Any]) -> bool:
+        """Whether observations of `space` are laid out and encoded as these are."""
+        ours, theirs = (
+            (
+                [(leaf.path, leaf.shape) for leaf in side.leaves],
+                [run for run in side._runs if run.encoding == "one-hot"],
+            )
+            for side in (self, Observations(space))
+        )
+        return ours == theirs
+
+    def writer(self, rows: Array) -> Callable[[Any], None]:
+        """A function that packs an observation into `rows` [width], or a batch of them into `rows` [n, width]."""
+        views = [
+            (leaf.path, rows[..., leaf.start : leaf.stop].reshape(shape := rows.shape[:-1] + leaf.shape), shape)
+            for leaf in self.leaves
+        ]
+
+        def write(obs: Any) -> None:
+            try:
+                for path, view, shape in views:
+                    part = obs
+                    for key in path:
+                        part = part[key]
+                    if getattr(part, "shape", None) != shape and np.shape(part) != shape:
+                        raise ValueError(f"it has shape {np.shape(part)} where {shape} is needed")
+                    view[...] = part
+            except (ValueError, TypeError, LookupError, OverflowError) as error:
+                raise UsageError(f"the observation doesn't fit {self.space}: {_reason(obs, error)}") from None
+
+        return write
+
+    def check(self, obs: Tensor, name: str = "observation") -> None:
+        """Stop unless every row of `obs` [n, width] is finite, and whole and in range where its space says so."""
+        check(obs.isfinite(), f"the {name} has a NaN or an infinity", UsageError)
+        for run in self._runs:
+            if run.count and (run.encoding != "scaled" or self.stored_dtype == np.uint8):
+                x, top = obs[:, run.columns], run.low + run.count - 1
+                message = f"the {name} is outside its space, which has whole numbers from {run.low} to {top}"
+                check((x >= run.low) & (x <= top) & (x == x.floor()), message, UsageError)
+
+    def features(self, obs: Tensor, scaling: Scaling | None) -> Tensor:
+        """The network's input [n, inputs] for `obs` [n, width]: Boxes scaled, Discretes one-hot."""
+        raw = obs.astype(np.float32)
+        scaled = scaling(raw).clip(-CLIP, CLIP) if scaling is not None and self.scaled else raw
+        parts = []
+        for run in self._runs:
+            part = scaled if run.encoding == "scaled" else raw
+            part = part if len(self._runs) == 1 else part[:, run.columns]
+            if run.encoding == "one-hot":
+                values = arange(run.low, run.low + run.count, dtype=np.float32)
+                part = (part.unsqueeze(-1) == values).astype(np.float32).reshape(len(obs), -1)
+            parts.append(part)
+        return parts[0] if len(parts) == 1 else concatenate(parts, axis=1)
+
+
+def _leaves(space: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Space[Any], Any]]:
+    limits.require(len(path), limits.NESTING, "The observation space is nested {} deep", "flatten it")
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for key, inner in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from _leaves(inner, (*path, key))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield path, space, tuple(map(int, space.shape or ()))
+    elif isinstance(space, Space):
+        raise UsageError(
+            f"{type(space).__name__} observations aren't supported; "
+            "use Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them."
+        )
+    else:
+        raise UsageError(
+            f"The observation space must be a Gymnasium space, not {space!r}; "
+            "write DQN(env.observation_space, env.action_space) or DQN.for_env(env)."
+        )
+
+
+def _runs(leaf: Leaf) -> Iterator[_Run]:
+    space, start = leaf.space, leaf.start
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        for (low, count), alike in groupby(zip(np.ravel(space.start).tolist(), np.ravel(counts).tolist(), strict=True)):
+            limits.require(max(-low, low + count), _EXACT, "A discrete observation reaches {}", "use a Box")
+            stop = start + len(list(alike))
+            yield _Run(slice(start, stop), "one-hot", low, count)
+            start = stop
+    elif isinstance(space, spaces.MultiBinary):
+        yield _Run(slice(start, leaf.stop), "plain", 0, 2)
+    else:
+        yield _Run(slice(start, leaf.stop), "scaled", 0, 256 if space.dtype in (np.uint8, np.bool_) else 0)
+
+
+def _length(run: _Run) -> int:
+    return int(run.columns.stop - run.columns.start)
+
+
+def _reason(obs: Any, error: Exception) -> str:
+    if isinstance(obs, tuple) and len(obs) == 2 and isinstance(obs[1], dict):
+        return "it looks like the pair from reset(); write `obs, info = env.reset()`"
+    return f"it has no part {error}" if isinstance(error, KeyError) else str(error)
