@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-_is_dataclass = lru_cache(256)(dataclasses.is_dataclass)  # a failed attribute look-up is slow, and this is per call
+# A failed attribute look-up is slow, and this one is made at every call.
+_is_dataclass: Callable[[Any], bool] = lru_cache(256)(dataclasses.is_dataclass)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
