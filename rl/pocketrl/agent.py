@@ -20,8 +20,8 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
 from pocketrl.errors import SettingError, UsageError
+from pocketrl.files import atomic, snapshot
 from pocketrl.files import checkpoint as files
-from pocketrl.files import snapshot
 from pocketrl.keeper import Keeper
 from pocketrl.learner import RECENT_EPISODES, Factory, Learner
 from pocketrl.loops import reporters
@@ -116,7 +116,7 @@ class Agent(Learner):
         if steps is None and seconds is None and target_return is None:
             steps = presets.default_steps(self)
         run = Run(steps, seconds, target_return, every)
-        save = None if checkpoint is None else partial(self.save, files.writable(checkpoint))
+        save = None if checkpoint is None else partial(self.save, atomic.writable(checkpoint))
         with ExitStack() as logs:
             if csv is not None:
                 callbacks.append(logs.enter_context(reporters.csv_log(csv)))
@@ -126,7 +126,8 @@ class Agent(Learner):
                 pause = amount("checkpoint_seconds", checkpoint_seconds, whole=False)
                 callbacks.append(reporters.periodically(pause, lambda _: save()))
             if progress:
-                callbacks.append(reporters.printer())
+                title = f"{self.name.upper()} on {self.env_name or type(env).__name__}"
+                callbacks.append(logs.enter_context(reporters.on_screen(title, steps, seconds)))
             attachment.loop.prepare()
             return run(self, attachment, callbacks, save)
 
@@ -299,8 +300,8 @@ class Agent(Learner):
         with self.lock:
             files.write(path, snapshot.take(self, policy_only))
 
-    def export(self, path: Path, to: str = "c", learner: bool = False, **options: Any) -> Any:
-        """Write the policy as C or ONNX or, with `learner`, the whole learner as C."""
+    def export(self, path: Path, to: str | None = None, learner: bool = False, **options: Any) -> Any:
+        """Write the policy as C or ONNX (by default, by the suffix) or, with `learner`, the whole learner as C."""
         return import_module("pocketrl.export").export(self, path, to=to, learner=learner, **options)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

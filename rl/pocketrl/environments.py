@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
@@ -10,7 +9,8 @@ from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
 from pocketenvs import Runner, Simulator, SimulatorEnv, describe, make_env, make_world, world_name
-from pocketrl.errors import UsageError, unknown
+from pocketrl import imports
+from pocketrl.errors import UsageError
 
 Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
 
@@ -113,20 +113,9 @@ def _registered(env: gymnasium.Env[Any, Any]) -> tuple[str | None, dict[str, Any
 
 
 def _from_module(name: str, args: dict[str, Any]) -> Environment:
-    module_name, _, attribute = name.partition(":")
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise UsageError(f"{name!r} should read module:Name, as in my_game:MyEnv for the file my_game.py.")
-    try:
-        module = import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
-        raise UsageError(f"There is no module {module_name!r} to take {attribute!r} from.") from None
-    if attribute in gymnasium.registry:
+    if (attribute := imports.users_module(name)[1]) in gymnasium.registry:
         return make(attribute, args)
-    if not callable(factory := getattr(module, attribute, None)):
-        public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise unknown(f"name in {module_name}:", attribute, public)
+    factory = imports.users_callable(name)
     try:
         env: Environment = factory(**args)
     except TypeError as error:

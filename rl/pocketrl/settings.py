@@ -16,7 +16,7 @@ DIAL = "dial"  # nothing: compiled code reads it at each call
 TRACED = "traced"  # a new compilation
 FIXED = "fixed"  # it can't change, as it gives the learned weights their meaning
 
-_STABLE_BASELINES = {
+STABLE_BASELINES = {
     "learning_rate": "lr",
     "learning_starts": "warmup",
     "train_freq": "train_every",
@@ -67,8 +67,8 @@ class Settings:
         """The defaults, but for `values`. An unknown name gets an error that suggests the right one."""
         known = cls.kinds()
         for name in values.keys() - known.keys():
-            if _STABLE_BASELINES.get(name) in known:
-                raise SettingError(f"{name!r} is Stable-Baselines3's name; here it is {_STABLE_BASELINES[name]!r}.")
+            if STABLE_BASELINES.get(name) in known:
+                raise SettingError(f"{name!r} is Stable-Baselines3's name; here it is {STABLE_BASELINES[name]!r}.")
             if owners := [agent for agent, other in SETTINGS.items() if name in other.kinds()]:
                 this = cls.__name__.removesuffix("Settings")
                 raise SettingError(f"{name!r} is a setting of {' and '.join(owners).upper()}, not of {this}.")

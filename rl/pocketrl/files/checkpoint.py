@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import secrets
-import time
 import zlib
-from contextlib import suppress
-from glob import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +14,7 @@ import safetensors.numpy
 
 from pocketautograd.dtypes import Array
 from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
+from pocketrl.files import atomic
 from pocketrl.files.snapshot import Snapshot, restore
 from pocketrl.learner import Factory
 
@@ -25,24 +22,7 @@ if TYPE_CHECKING:
     from pocketrl.agent import Agent
 
 VERSION = 1
-ABANDONED_SECONDS = 60  # a partial file this old belongs to a process that was killed
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError, RecursionError)
-
-
-def writable(path: str | os.PathLike[str]) -> Path:
-    """The real file behind `path`, once its folder exists and can be written."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists() and not target.is_file():
-            raise CheckpointError(
-                f"Can't save to {path}: it isn't a regular file; name a file such as agent.safetensors."
-            )
-    except OSError as error:
-        raise CheckpointError(f"Can't save to {path}: {error.strerror}.") from error
-    if not os.access(target.parent, os.W_OK):
-        raise CheckpointError(f"Can't save to {path}: its folder is read-only.")
-    return target
 
 
 def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
@@ -53,25 +33,7 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
         raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
     header = json.dumps(snapshot.header)
     metadata = {"format": "pocketrl", "version": str(VERSION), "header": header, "crc32": _checksum(header, arrays)}
-    target = writable(path)
-    prefix = f".{target.name[:100]}."
-    partial = target.with_name(f"{prefix}{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            file.write(safetensors.numpy.save(arrays, metadata))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise CheckpointError(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
-    finally:
-        partial.unlink(missing_ok=True)
-    for leftover in target.parent.glob(f"{escape(prefix)}{'[0-9a-f]' * 8}.partial"):
-        with suppress(OSError):
-            if time.time() - leftover.stat().st_mtime > ABANDONED_SECONDS:
-                leftover.unlink()
+    atomic.replace(path, safetensors.numpy.save(arrays, metadata))
 
 
 def read(path: str | os.PathLike[str]) -> Snapshot:

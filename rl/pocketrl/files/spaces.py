@@ -1,4 +1,4 @@
-"""Gymnasium spaces as JSON. Their arrays (bounds, counts) travel beside it, so a file can't claim more than it holds."""
+"""Gymnasium spaces as JSON. Their arrays travel beside it, so a file can't claim more than it holds."""
 
 from collections.abc import Mapping
 from typing import Any

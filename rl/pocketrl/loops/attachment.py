@@ -142,13 +142,12 @@ def resolve(agent: Agent, env: Any, env_args: Mapping[str, Any] | None) -> tuple
 
 def require_fit(agent: Agent, env: Any, task: Task) -> Task:
     """Refuse an environment whose spaces aren't the agent's."""
-    if isinstance(env, VectorEnv) and not agent.observations.fits(task.observation_space):
-        if agent.observations.fits(env.observation_space):
+    if not agent.observations.fits(task.observation_space):
+        if isinstance(env, VectorEnv) and agent.observations.fits(env.observation_space):
             raise UsageError(
                 "The agent was made with the batched spaces of a vector environment; "
                 "make it with env.single_observation_space and env.single_action_space."
             )
-    if not agent.observations.fits(task.observation_space):
         raise UsageError(
             f"The agent observes {agent.observations.space}, but this environment {task.observation_space}."
         )

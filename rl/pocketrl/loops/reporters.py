@@ -3,12 +3,13 @@
 import csv
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
 
 from pocketrl.errors import UsageError
+from pocketrl.imports import extra
 from pocketrl.loops.history import METRICS, Progress
 from pocketrl.loops.training import Callback
 
@@ -26,18 +27,11 @@ def periodically(seconds: float, action: Callable[[Progress], None]) -> Callback
     return callback
 
 
-def printer() -> Callback:
-    """Prints a line to standard error each second, and at the end."""
+def on_screen(title: str, steps: int | None, seconds: float | None) -> AbstractContextManager[Callback]:
+    """Shows progress on standard error, as the command line does."""
+    from pocketrl.cli.display import Meter, display  # only a run that shows progress pays for importing it
 
-    def show(progress: Progress) -> None:
-        figures = {"return": progress.mean_return, "loss": progress.loss, "epsilon": progress.epsilon}
-        parts = [f"{name} {value:.4g}" for name, value in figures.items() if value is not None]
-        print(
-            f"step {progress.steps:,}", *parts, f"{progress.steps_per_second:,.0f} steps/s", sep="  ", file=sys.stderr
-        )
-
-    paced = periodically(1.0, show)
-    return lambda progress: show(progress) if progress.history.stopped else paced(progress)
+    return display(title, Meter(steps, seconds), sys.stderr)
 
 
 @contextmanager
@@ -70,11 +64,7 @@ def csv_log(path: str | PathLike[str]) -> Iterator[Callback]:
 @contextmanager
 def tensorboard_log(folder: str | PathLike[str]) -> Iterator[Callback]:
     """Writes each report as TensorBoard scalars."""
-    try:
-        from tensorboardX import SummaryWriter
-    except ImportError as error:
-        raise UsageError("TensorBoard logging needs an extra: pip install 'pocketrl[tensorboard]'") from error
-    with closing(SummaryWriter(str(folder))) as writer:
+    with closing(extra("tensorboardX", "tensorboard").SummaryWriter(str(folder))) as writer:
 
         def write(progress: Progress) -> None:
             for name, value in progress.metrics().items():

@@ -65,7 +65,7 @@ class Run:
                     history.stopped = history.stopped or "callback"
         except BaseException as error:
             history.stopped = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
-            if save is not None and not isinstance(error, Diverged):
+            if save is not None and history.steps and not isinstance(error, Diverged):
                 try:
                     save()
                 except (UsageError, Diverged, OSError) as failure:
@@ -76,7 +76,7 @@ class Run:
         return history
 
     def _reason(self, progress: Progress, goal: int) -> str | None:
-        if self._target is not None and progress.episodes >= RECENT_EPISODES and progress.mean_return is not None:
-            if progress.mean_return >= self._target:
-                return "target"
+        settled = progress.mean_return if progress.episodes >= RECENT_EPISODES else None
+        if self._target is not None and settled is not None and settled >= self._target:
+            return "target"
         return "steps" if progress.steps >= goal else "seconds" if progress.seconds >= self._seconds else None

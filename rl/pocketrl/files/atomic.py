@@ -1,0 +1,49 @@
+"""Replaces a file wholly or not at all."""
+
+import os
+import secrets
+import time
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+
+from pocketrl.errors import CheckpointError
+
+ABANDONED_SECONDS = 60  # a partial file this old belongs to a process that was killed
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """The real file behind `path`, once its folder exists and can be written."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not target.is_file():
+            raise CheckpointError(f"Can't save to {path}: it isn't a regular file; give a file's name.")
+    except OSError as error:
+        raise CheckpointError(f"Can't save to {path}: {error.strerror}.") from error
+    if not os.access(target.parent, os.W_OK):
+        raise CheckpointError(f"Can't save to {path}: its folder is read-only.")
+    return target
+
+
+def replace(path: str | os.PathLike[str], data: bytes) -> None:
+    """Make `data` the contents of `path`. After a kill or a full disk, the earlier file is still there."""
+    target = writable(path)
+    prefix = f".{target.name[:50]}."
+    partial = target.with_name(f"{prefix}{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise CheckpointError(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+    for leftover in target.parent.glob(f"{escape(prefix)}{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > ABANDONED_SECONDS:
+                leftover.unlink()
