@@ -14,6 +14,11 @@ _INT32 = np.dtype(np.int32)
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to an integer, which then sits in the low bits
 _LN2_HIGH = 355 / 512  # few bits, so that multiples of it are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
+# tanh(x) / x as a ratio of polynomials in x²: a minimax fit up to 9.1, where float32 reaches 1, within 2.4e-8
+_TANH = (
+    (1, 0.13377501, 0.003491292, 2.0534118e-05, 1.3242902e-08),
+    (1, 0.46710822, 0.02586092, 0.00032784234, 7.73248e-07),
+)
 
 
 def compute(code: Builder, op: str, args: Sequence[Register], dtype: DType) -> Register:
@@ -47,8 +52,8 @@ def compute(code: Builder, op: str, args: Sequence[Register], dtype: DType) -> R
             return (_divide_floats if kind == "f" else _divide_integers)(code, *args)[op == "mod"]
         case "sigmoid":
             return code.op("div", 1, code.op("add", compute(code, "exp", [code.op("neg", x)], dtype), 1))
-        case "exp" | "tanh" | "log" if dtype == FLOAT32:  # inline, since a call to libm can't be vectorised
-            return {"exp": _exp, "tanh": _tanh, "log": _log}[op](code, x)
+        case "exp" | "tanh" | "log" | "log1p" if dtype == FLOAT32:  # inline, since a call to libm can't be vectorised
+            return {"exp": _exp, "tanh": _tanh, "log": _log, "log1p": _log1p}[op](code, x)
     return code.op(op, *args)
 
 
@@ -120,31 +125,28 @@ def _clamp(code: Builder, x: Register, low: float, high: float) -> Register:
     return code.op("select", code.op("lt", high, x), high, x)
 
 
-def _split_exponent(code: Builder, x: Register) -> tuple[Register, Register]:
-    """n and q such that exp(x) = 2**n * (1 + q). The low nine bits of the int32 n are what counts."""
-    shifted = code.op("fma", x, 1 / math.log(2), _ROUNDER)
-    n = code.op("sub", shifted, _ROUNDER)
-    r = code.op("fma", n, -_LN2_LOW, code.op("fma", n, -_LN2_HIGH, x))
-    series = _polynomial(code, r, [1 / math.factorial(k) for k in range(1, 8)])
-    return code.op("bitcast", shifted, dtype=_INT32), code.op("mul", series, r)
-
-
 def _power_of_two(code: Builder, n: Register) -> Register:
+    """2**n, from the low nine bits of the int32 `n`."""
     return code.op("bitcast", code.op("add", code.op("shl", n, 23), 127 << 23), dtype=FLOAT32)
 
 
 def _exp(code: Builder, x: Register) -> Register:
-    n, q = _split_exponent(code, _clamp(code, x, -105, 89))
+    x = _clamp(code, x, -105, 89)
+    shifted = code.op("fma", x, 1 / math.log(2), _ROUNDER)
+    whole = code.op("sub", shifted, _ROUNDER)
+    r = code.op("fma", whole, -_LN2_LOW, code.op("fma", whole, -_LN2_HIGH, x))  # exp(x) = 2**whole * exp(r)
+    series = _polynomial(code, r, [1 / math.factorial(k) for k in range(8)])
+    n = code.op("bitcast", shifted, dtype=_INT32)
     half = code.op("shr", n, 1)  # two factors, so that overflow and underflow happen as they should
-    first, second = _power_of_two(code, half), _power_of_two(code, code.op("sub", n, half))
-    return code.op("mul", code.op("fma", q, first, first), second)
+    return code.op(
+        "mul", code.op("mul", series, _power_of_two(code, half)), _power_of_two(code, code.op("sub", n, half))
+    )
 
 
 def _tanh(code: Builder, x: Register) -> Register:
-    n, q = _split_exponent(code, _clamp(code, code.op("add", x, x), -20, 20))
-    scale = _power_of_two(code, n)
-    expm1 = code.op("fma", q, scale, code.op("sub", scale, 1))
-    return code.op("div", expm1, code.op("add", expm1, 2))
+    x = _clamp(code, x, -9.1, 9.1)
+    above, below = (_polynomial(code, code.op("mul", x, x), part) for part in _TANH)
+    return _clamp(code, code.op("div", code.op("mul", x, above), below), -1, 1)
 
 
 def _log(code: Builder, x: Register) -> Register:
@@ -160,3 +162,10 @@ def _log(code: Builder, x: Register) -> Register:
     result = code.op("select", code.op("lt", x, math.inf), result, x)
     result = code.op("select", code.op("lt", x, 0), math.nan, result)
     return code.op("select", code.op("eq", x, 0), -math.inf, result)
+
+
+def _log1p(code: Builder, x: Register) -> Register:
+    rounded = code.op("add", x, 1)
+    # The first-order term puts back what the addition rounded away.
+    lost = code.op("div", code.op("sub", x, code.op("sub", rounded, 1)), rounded)
+    return code.op("add", _log(code, rounded), code.op("select", code.op("eq", lost, lost), lost, 0))
