@@ -1,0 +1,78 @@
+"""`pocketrl export`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from pocketrl.cli.options import Count, Network, load_agent
+from pocketrl.errors import UsageError
+
+_LEARNER = Parameter(group=Group("With --learner", sort_key=1))
+_SWITCH = Parameter(negative=())
+
+
+def export(
+    file: Path,
+    /,
+    *,
+    to: str | None = None,
+    out: Path | None = None,
+    learner: Annotated[bool, _SWITCH] = False,
+    prefix: str | None = None,
+    mask: Annotated[bool, _SWITCH] = False,
+    network: Network = None,
+    ram: Annotated[str | None, _LEARNER] = None,
+    buffer_size: Annotated[Count | None, _LEARNER] = None,
+    batch_size: Annotated[Count | None, _LEARNER] = None,
+    rollout_steps: Annotated[Count | None, _LEARNER] = None,
+    train_every: Annotated[Count | None, _LEARNER] = None,
+    lr: Annotated[float | None, _LEARNER] = None,
+    keep_best: Annotated[bool | None, _LEARNER] = None,
+) -> None:
+    """Turn a saved agent into C or ONNX, and print the flash and RAM that the C needs.
+
+    Parameters
+    ----------
+    file
+        A saved agent.
+    to
+        c or onnx. Default: by the suffix of --out, or else c.
+    out
+        The file to write; C gets a header beside it. Default: FILE's name, in the current folder.
+    learner
+        Add the functions with which the C goes on learning.
+    prefix
+        What the C names start with. Default: the stem of --out.
+    mask
+        Give the ONNX model a second input, the legal actions. C always takes one.
+    ram
+        The most RAM to take, such as 200KB. The replay is made as large as fits.
+    buffer_size
+        Transitions kept for replay (DQN, SAC). Default: 10,000, or the agent's if that is fewer.
+    batch_size
+        Transitions in each update. Default: the agent's.
+    rollout_steps
+        Steps between rounds of updates (PPO, REINFORCE). Default: the agent's, over all its environments.
+    train_every
+        Transitions per update (DQN, SAC). Default: the agent's.
+    lr
+        The learning rate. Default: the agent's.
+    keep_best
+        Keep averaged and best weights, which takes three more copies of the network. Default: the agent's.
+    """
+    sizes = {"buffer_size": buffer_size, "batch_size": batch_size, "rollout_steps": rollout_steps}
+    options = {**sizes, "train_every": train_every, "lr": lr, "keep_best": keep_best, "ram": ram and _bytes(ram)}
+    given = {name: value for name, value in options.items() if value is not None}
+    agent, path = load_agent(file, network), (out or Path()).expanduser()
+    if path.is_dir():
+        path /= f"{file.stem}.{(to or 'c').lower()}"
+    print(agent.export(path, to=to, learner=learner, prefix=prefix, mask=mask, **given))
+
+
+def _bytes(text: str) -> int:
+    size = re.fullmatch(r"(\d{1,15}(?:\.\d{1,2})?) ?(?:([kmg])i?)?b?", text.strip().lower())
+    if size is None:
+        raise UsageError(f"--ram takes a size such as 200000, 256KB or 1.5MB, not {text!r}.")
+    return int(float(size[1]) * {None: 1, "k": 2**10, "m": 2**20, "g": 2**30}[size[2]])

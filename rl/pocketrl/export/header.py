@@ -1,0 +1,81 @@
+"""The header of exported C, which documents the layout of observations, masks and actions."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from pocketautograd.compiler.c import c_type
+from pocketrl.export import templates
+from pocketrl.export.codes import SHARED, Codes
+from pocketrl.export.layout import Struct
+from pocketrl.export.routines import action_dtype
+from pocketrl.export.text import escaped
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+
+_LISTED = 32  # numbers of one space that get a line each
+
+
+def print_header(agent: Agent, codes: Codes, struct: Struct | None, build: str) -> str:
+    """The declarations of a policy, and those of a learner if it has a `struct`."""
+    where = f" of {escaped(agent.env_name)}" if agent.env_name else ""
+    observation = [
+        line
+        for leaf in agent.observations.leaves
+        for line in _layout("obs", leaf.start, leaf.space, "".join(f"[{key!r}]" for key in leaf.path))
+    ]
+    action = ["An action is $P_ACTION_SIZE $p_action, as the environment takes it:"]
+    action += _layout("action", 0, agent.actions.space, "")
+    if agent.actions.mask_width:
+        order = " The choices of each part lie end to end." * (agent.actions.kind == "MultiDiscrete")
+        action += ["", "A mask is $P_MASK_SIZE bytes, not zero where legal, lowest action first." + order]
+        action += ["NULL allows every action."]
+    else:
+        action += ["", "These actions have no mask: pass NULL."]
+    return templates.HEADER.format(
+        signature=templates.SIGNATURE,
+        title=f"the {agent.name.upper()} {'learner' if struct else 'policy'}{where}, after {agent.steps:,} steps",
+        observation=_comment(observation),
+        action=_comment(action),
+        codes=_comment([f"  {code:2}  {escaped(message)}" for code, message in codes.messages.items() if code]),
+        build=build,
+        obs_size=agent.observations.width,
+        mask_size=agent.actions.mask_width,
+        action_size=math.prod(agent.actions.shape),
+        defines="\n".join(f"#define $P_ERROR_{name} {code}" for code, name in enumerate(SHARED, 1)),
+        action_type=c_type(action_dtype(agent)),
+        learner=templates.LEARNER_HEADER.format(size=struct.bytes, struct=struct) if struct else "",
+    )
+
+
+def _comment(lines: list[str]) -> str:
+    wrapped = [part for line in lines for part in textwrap.wrap(line, 115, subsequent_indent=" " * 6) or [""]]
+    return "\n".join(f" * {line}".rstrip() for line in wrapped)
+
+
+def _layout(array: str, start: int, space: Space[Any], path: str) -> list[str]:
+    """What the entries of `array` from `start` on mean."""
+    size = math.prod(space.shape or ())
+    low: Any
+    high: Any
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        low, high = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    else:
+        low, high = np.zeros(size, int), np.ones(size, int)
+    noun = "a number" if isinstance(space, spaces.Box) else "a whole number"
+    ranges = [f"{noun} from {a!s} to {b!s}" for a, b in zip(*(np.ravel(x)[:_LISTED] for x in (low, high)), strict=True)]
+    kind = escaped(f"{path} {type(space).__name__}" + (f" of shape {space.shape}" if size != 1 else ""))
+    if size == 0:
+        return []
+    title = f"  {array}[{start}{f' to {start + size - 1}' if size > 1 else ''}]: {kind}"
+    if np.min(low) == np.max(low) and np.min(high) == np.max(high):
+        return [f"{title}, {'each ' * (size > 1)}{ranges[0]}"]
+    return [title, *(f"    [{start + i}] {text}" for i, text in enumerate(ranges)), *["    ..."] * (size > _LISTED)]

@@ -1,0 +1,118 @@
+"""Check an export's options, write its files, and say what was written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pocketrl.errors import UsageError, unknown
+from pocketrl.export.layout import Field
+from pocketrl.export.sizing import learner_source
+from pocketrl.export.source import Source
+from pocketrl.export.templates import SIGNATURE
+from pocketrl.export.text import checked_prefix, identifier
+from pocketrl.files.atomic import replace, writable
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
+
+FORMATS = ("c", "onnx")
+
+
+@dataclass(frozen=True)
+class Export:
+    """The files of an export and, for C, the bytes that it needs on a Cortex-M4.
+
+    `state` is the exact size of a learner's struct, and `fields` are its arrays. `flash` and `stack` are estimates.
+    """
+
+    paths: tuple[Path, ...]
+    contents: str
+    prefix: str = ""
+    flash: int = 0
+    state: int = 0
+    stack: int = 0
+    fields: Mapping[str, Field] = field(default_factory=dict, repr=False)
+
+    @property
+    def ram(self) -> int:
+        """The state and the deepest stack together."""
+        return self.state + self.stack
+
+    def __str__(self) -> str:
+        lines = [f"Wrote {' and '.join(map(str, self.paths))}: {self.contents}."]
+        if self.flash:
+            parts = f"{self.state:,} bytes of {self.prefix}_state, and the stack" if self.state else "all on the stack"
+            lines += [f"Flash: about {self.flash / 1024:,.1f} KB", f"RAM:   about {self.ram / 1024:,.1f} KB ({parts})"]
+        return "\n".join(lines)
+
+
+def write(
+    agent: Agent,
+    path: str | PathLike[str],
+    to: str | None,
+    learner: bool,
+    prefix: str | None,
+    mask: bool,
+    ram: int | None,
+    settings: dict[str, Any],
+) -> Export:
+    """See `export`."""
+    file = Path(path).expanduser()
+    to = _format(file, to)
+    if to == "onnx" and (learner or prefix is not None):
+        raise UsageError(f"An ONNX model is a policy alone; for a {'learner' if learner else 'prefix'}, export to C.")
+    if not learner and (extra := [*settings, *["ram"] * (ram is not None)]):
+        raise UsageError(f"{extra[0]} applies only to a learner; add --learner (in Python, learner=True).")
+    if ram is not None and (not isinstance(ram, Integral) or ram <= 0):
+        raise UsageError(f"ram must be a whole number of bytes above 0, not {ram!r}.")
+    for name, tensor in (agent.state() if learner else agent.policy_state()).items():
+        if not name.startswith("memory.") and not np.isfinite(tensor.data).all():
+            raise UsageError(f"Nothing was exported, since {name!r} has a NaN or an infinity; try a lower lr.")
+    if to == "onnx":
+        return _write_onnx(agent, file, mask)
+    prefix = identifier(file.stem) if prefix is None else checked_prefix(prefix)
+    if not learner:
+        return _write_c(Source(agent, None), file, prefix, f"{prefix}_policy")
+    source, sized = learner_source(agent, ram, settings)
+    sizes = f"holds {sized.memory.capacity:,} transitions and learns from {sized.batch_rows:,} at a time"
+    return _write_c(source, file, prefix, f"{prefix}_policy, and a {agent.name.upper()} learner that {sizes}")
+
+
+def _format(file: Path, to: str | None) -> str:
+    suffix = file.suffix.lower()[1:]
+    if to is not None and str(to).lower() not in FORMATS:
+        raise unknown("format", to, FORMATS)
+    allowed = FORMATS if to is None else (to.lower(),)
+    if suffix not in allowed:
+        raise UsageError(f"The file's name must end in .{' or .'.join(allowed)}, and {str(file)!r} doesn't.")
+    return suffix
+
+
+def _write_c(source: Source, file: Path, prefix: str, contents: str) -> Export:
+    header = file.with_suffix(".h")
+    writable(file)
+    if writable(header).exists() and (old := header.read_bytes()).strip() and SIGNATURE.encode() not in old:
+        raise UsageError(f"{header} exists and isn't from an export; choose another name, or remove it.")
+    for target, text in zip((file, header), source.texts(prefix, header_is_prefix=file.stem == prefix), strict=True):
+        replace(target, text.encode())
+    fields = source.struct.fields if source.struct is not None else {}
+    return Export((file, header), contents, prefix, *source.footprint, fields)
+
+
+def _write_onnx(agent: Agent, file: Path, mask: bool) -> Export:
+    try:
+        from pocketrl.export.model import policy_model
+    except ModuleNotFoundError as error:
+        raise UsageError("Exporting to ONNX needs an extra: pip install 'pocketrl[onnx]'") from error
+    model = policy_model(agent, masked=mask)
+    replace(file, model.SerializeToString())
+    inputs, outputs = (" and ".join(value.name for value in side) for side in (model.graph.input, model.graph.output))
+    unmasked = ". It may choose any action; --mask adds an input for the legal ones"
+    return Export((file,), f"from {inputs} to {outputs}{unmasked if agent.actions.mask_width and not mask else ''}")
