@@ -1,0 +1,39 @@
+"""The commands. Each is imported only when it runs, and imports NumPy only once its flags are parsed."""
+
+from cyclopts import App, Parameter
+
+import pocketrl
+from pocketrl.errors import unknown
+
+COMMANDS = {
+    "demo": ("pocketdemos.commands:demo", "Watch an agent learn, live."),
+    "train": ("pocketrl.cli.train:train", "Train an agent and save it."),
+    "eval": ("pocketrl.cli.evaluate:evaluate", "Score a saved agent on fresh episodes."),
+    "play": ("pocketdemos.commands:play", "Watch a saved agent play."),
+    "export": ("pocketrl.export.command:export", "Turn a saved agent into C or ONNX."),
+    "sweep": ("pocketrl.cli.sweep:sweep", "Train many seeds, or search for settings."),
+    "grad": ("pocketdemos.playground.command:grad", "Differentiate an expression, step by step."),
+}
+
+
+def app_for(command: str) -> App:
+    """The application, for a command line that starts with `command`."""
+    app = App(
+        name="pocketrl",
+        help="Reinforcement learning on your own device. Start with `pocketrl demo` or `pocketrl train snake`.",
+        version=lambda: pocketrl.__version__,
+        default_parameter=Parameter(negative_iterable=()),
+        print_error=False,
+        exit_on_error=False,
+        verbose=False,
+        suppress_keyboard_interrupt=False,
+        result_action="return_int_as_exit_code_else_zero",
+    )
+    if command not in (*COMMANDS, *app.help_flags, *app.version_flags):
+        raise unknown("command", command, [*COMMANDS, "--help", "--version"])
+    for place, (name, (path, summary)) in enumerate(COMMANDS.items()):
+        if name == command:
+            app.command(path, name=name)
+        elif command not in COMMANDS:
+            app.command(path, name=name, help=summary, sort_key=place)
+    return app

@@ -1,0 +1,76 @@
+"""`pocketrl eval`."""
+
+from __future__ import annotations
+
+import math
+import sys
+from contextlib import redirect_stdout
+from json import dumps
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pocketrl.cli.display import figure
+from pocketrl.cli.options import Count, Env, EnvArgs, Network, Switch, choose_env, load_agent
+
+if TYPE_CHECKING:
+    from pocketrl.loops.evaluation import Evaluation
+
+
+def evaluate(
+    file: Path,
+    /,
+    *,
+    episodes: Count = 100,
+    seed: Count | None = None,
+    max_steps: Count | None = None,
+    env: Env = None,
+    env_arg: EnvArgs = None,
+    network: Network = None,
+    json: Switch = False,
+) -> None:
+    """Score a saved agent's policy on fresh episodes, with no exploration.
+
+    Parameters
+    ----------
+    file
+        What `pocketrl train` saved.
+    episodes
+        How many to play.
+    seed
+        Of the episodes. By default it follows from the agent's own, and differs from training's.
+    max_steps
+        Stop an episode after this many steps. By default 10,000, or the environment's limit if that is longer.
+    json
+        Print one JSON object, and nothing else.
+    """
+    with redirect_stdout(sys.stderr if json else sys.stdout):
+        agent = load_agent(file, network)
+        name, args = choose_env(agent, env, env_arg)
+        result = agent.evaluate(name, episodes, env_args=args, seed=seed, max_steps=max_steps)
+    info, returns = _mean_info(result), result.returns
+    if json:
+        about = {"file": str(file), "env": name, "env_args": args, "agent": agent.name, "steps": agent.steps}
+        scores = {"episodes": episodes, "mean": result.mean, "std": result.std, "capped": result.capped, "info": info}
+        print(dumps(about | scores | {"returns": returns.tolist(), "lengths": result.lengths.tolist()}))
+        return
+    rows = {
+        "return": f"{figure(result.mean)} (std {figure(result.std)}, min {figure(min(returns))}, max {figure(max(returns))})",
+        "length": f"{figure(result.lengths.mean())} steps",
+        **{f"final {key}": figure(value) for key, value in info.items()},
+    }
+    print(f"{agent.name.upper()} on {name}, trained for {agent.steps:,} steps. Means of {episodes:,} fresh episodes:")
+    for label, text in rows.items():
+        print(f"  {label:{max(map(len, rows))}}  {text}")
+    if result.capped:
+        print(f"{result.capped} of them hadn't ended at the step cap, and were stopped there. --max-steps moves it.")
+
+
+def _mean_info(result: Evaluation) -> dict[str, float]:
+    """The mean of each number that every episode's last info holds."""
+    import numpy as np
+
+    columns = {str(key): [info.get(key) for info in result.infos] for key in result.infos[0]}
+    numeric = {key: column for key, column in columns.items() if all(isinstance(v, Real | np.bool_) for v in column)}
+    means = {key: float(np.array(column, float).mean()) for key, column in numeric.items()}
+    return {key: mean for key, mean in means.items() if math.isfinite(mean)}

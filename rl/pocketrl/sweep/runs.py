@@ -1,0 +1,86 @@
+"""One run of a sweep: an agent trained from one seed, then scored. It is plain data, so it can run anywhere."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pocketrl.imports import users_callable
+
+CURVE_POINTS = 100
+
+
+def digest(data: object) -> str:
+    """Sixteen hexadecimal digits that stand for plain `data`."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that decides a run's result. It trains for `steps` and is scored on `episodes` fresh episodes."""
+
+    env: str
+    env_args: Mapping[str, Any]
+    agent: str
+    network: str | None
+    settings: Mapping[str, Any]
+    steps: int
+    episodes: int
+    seed: int
+
+    @cached_property
+    def key(self) -> str:
+        """A name that only an equal run has."""
+        return digest(asdict(self))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A run's mean evaluation return and its policy's file, or else the `error` that ended it.
+
+    `curve` is the mean return of recent training episodes, at evenly spaced steps from 0 to the last.
+    """
+
+    score: float | None = None
+    curve: Sequence[float] = ()
+    seconds: float = 0.0
+    policy: bytes = b""
+    error: str | None = None
+    trace: str = ""
+
+
+def perform(run: Run) -> Outcome:
+    """Train and score. Whatever goes wrong is the outcome, so that the sweep goes on."""
+    try:
+        return _perform(run)
+    except (Exception, SystemExit) as error:
+        return Outcome(error=" ".join(f"{type(error).__name__}: {error}".split())[:300], trace=traceback.format_exc())
+
+
+def _perform(run: Run) -> Outcome:
+    import numpy as np  # Not at the top: a worker first limits its threads.
+
+    from pocketrl.agents import make_agent
+
+    start = time.perf_counter()
+    network = None if run.network is None else users_callable(run.network)
+    agent = make_agent(run.env, run.agent, env_args=run.env_args, seed=run.seed, network=network, **run.settings)
+    try:
+        history = agent.train(steps=run.steps, every=max(run.steps // CURVE_POINTS, 1))
+    finally:
+        if agent.attachment is not None:
+            agent.attachment.close()
+    score = agent.evaluate(episodes=run.episodes).mean
+    known = np.array([(r["steps"], r["mean_return"]) for r in history.reports if r["mean_return"] is not None])
+    curve = np.interp(np.linspace(0, run.steps, CURVE_POINTS + 1), *known.T).tolist() if len(known) else []
+    with tempfile.TemporaryDirectory() as folder:
+        agent.save(file := Path(folder, "policy.safetensors"), policy_only=True)
+        return Outcome(score, curve, time.perf_counter() - start, file.read_bytes())
