@@ -54,8 +54,9 @@ def evaluate(
         scores = {"episodes": episodes, "mean": result.mean, "std": result.std, "capped": result.capped, "info": info}
         print(dumps(about | scores | {"returns": returns.tolist(), "lengths": result.lengths.tolist()}))
         return
+    spread = f"std {figure(result.std)}, min {figure(returns.min())}, max {figure(returns.max())}"
     rows = {
-        "return": f"{figure(result.mean)} (std {figure(result.std)}, min {figure(min(returns))}, max {figure(max(returns))})",
+        "return": f"{figure(result.mean)} ({spread})",
         "length": f"{figure(result.lengths.mean())} steps",
         **{f"final {key}": figure(value) for key, value in info.items()},
     }

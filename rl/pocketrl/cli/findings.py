@@ -32,7 +32,7 @@ class Findings:
         self._start = time.perf_counter()
 
     def gather(self, pool: Pool, space: Space, trials: int, parallel: int) -> None:
-        """Train the seeds or, given a `space`, search it and then train the winner on seeds that it wasn't chosen by."""
+        """Train the seeds or, given a `space`, search it and then train the winner on new seeds."""
         sweep, seeds = Sweep(self._base, pool, self._journal, self._hear), self._seeds
         self._say(
             f"{self._title}: {f'{trials} trials of ' if space else ''}{len(seeds)} seeds, in {self._journal.folder}"

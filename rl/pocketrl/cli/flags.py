@@ -56,7 +56,9 @@ def _flags() -> type:
         metavar = None if kind is bool else "N,N" if many else {str: "NAME", float: "X"}.get(kind, "N")
         flag = Parameter(help=_help(name), group=group, metavar=metavar, consume_multiple=(1, None) if many else None)
         members.append((name, Annotated[parsed | None, flag], field(default=None)))
-    return Parameter(name="*")(make_dataclass("SettingFlags", members, kw_only=True, repr=False, eq=False))
+    flags = make_dataclass("SettingFlags", members, kw_only=True, repr=False, eq=False)
+    flags.__module__ = __name__  # It would be `types`, and cyclopts doesn't look inside the standard library's classes.
+    return Parameter(name="*")(flags)
 
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Group, Parameter, Token
+from cyclopts import Parameter, Token
 
 from pocketrl.cli import values
 from pocketrl.errors import UsageError
@@ -46,7 +46,6 @@ Whole = Annotated[str | None, Parameter(metavar="N")]
 Real = Annotated[str | None, Parameter(metavar="X")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
 File = Annotated[str | None, Parameter(metavar="PATH")]
-OPTIONS = Parameter(group=Group("Options", sort_key=0))
 
 
 def env_arguments(pairs: list[str] | None) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pocketrl.cli import values
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.failures import FAILED, INTERRUPTED
 from pocketrl.cli.flags import SettingFlags
-from pocketrl.cli.options import OPTIONS, Count, EnvArgs, File, Name, Network, Switch, Whole, own_name
+from pocketrl.cli.options import Count, EnvArgs, File, Name, Network, Switch, Whole, own_name
 from pocketrl.cli.outputs import slug
 from pocketrl.cli.space import read_space
 from pocketrl.cli.start import starting_agent
@@ -38,7 +38,6 @@ MAX_RUNS = 100_000
 _SWEPT = ("settings", "env", "env_args", "agent", "network", "steps", "seed")
 
 
-@OPTIONS
 def sweep(
     env: Annotated[str | None, Parameter(metavar="ENV")] = None,
     *,

@@ -18,7 +18,7 @@ from pocketrl.cli.config import Request, request
 from pocketrl.cli.display import Meter, clock, display, figure, is_live
 from pocketrl.cli.failures import explain
 from pocketrl.cli.flags import SettingFlags
-from pocketrl.cli.options import OPTIONS, EnvArgs, File, Name, Network, Real, Switch, Whole
+from pocketrl.cli.options import EnvArgs, File, Name, Network, Real, Switch, Whole
 from pocketrl.cli.outputs import destination, slug
 from pocketrl.cli.start import command_line, own_code, starting_agent
 from pocketrl.errors import Diverged
@@ -33,7 +33,6 @@ LOG_EVERY = 1000
 _ENDINGS = {"target": "Reached the target in", "interrupt": "Interrupted after", "error": "Stopped by the error after"}
 
 
-@OPTIONS
 def train(
     env: Annotated[str | None, Parameter(metavar="ENV")] = None,
     *,

@@ -41,7 +41,7 @@ class _Axes:
 
 
 def plot(title: str, result: Trial, searched: Sequence[Trial] = ()) -> bytes:
-    """A PNG of `result`'s learning curves, with its seeds' scores or, after a search, those of the `searched` trials."""
+    """A PNG of `result`'s learning curves, with its seeds' scores or else those of the `searched` trials."""
     canvas = Canvas(pygame.Surface((round(SIZE[0] * SCALE), round(SIZE[1] * SCALE))), SCALE)
     canvas.box(canvas.area, colours.BACKGROUND)
     canvas.text(title, (20, 28), 17, colours.INK, bold=True)
