@@ -29,6 +29,11 @@ class Recorder:
         """Whether the recording has reached `MAX_FRAMES`, after which frames are dropped."""
         return len(self._frames) >= MAX_FRAMES
 
+    @property
+    def seconds(self) -> float:
+        """How long the recording is."""
+        return len(self._frames) / self.fps
+
     def add(self, surface: pygame.Surface) -> None:
         """Append a frame, scaled to the size of the first."""
         from PIL import Image

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pocketenvs.drawing import Canvas  # isort: skip  # first, since it silences pygame's greeting
-
 import pygame
+
+from pocketenvs.drawing import Canvas
 
 HEADLESS_DRIVERS = ("dummy", "offscreen")
 

@@ -30,6 +30,14 @@ def key_hint(canvas: Canvas, x: float, y: float, key: str, meaning: str) -> floa
     return x + width + 6 + canvas.text(meaning, (x + width + 6, y), 12, MUTED) + 16
 
 
+def banner(canvas: Canvas, text: str) -> None:
+    """Write a few words, if there are any, on a pill near the top of the canvas's room."""
+    if text:
+        x, y = canvas.area.centre[0], canvas.area.y + 44
+        canvas.box(Area(x, y, 0, 0).inset(-canvas.measure(text, 15, bold=True) / 2 - 18, -17), BACKGROUND, 17)
+        canvas.text(text, (x, y), 15, INK, "center", bold=True)
+
+
 class _Target(NamedTuple):
     rect: pygame.Rect
     press: Callable[[tuple[int, int]], object]
@@ -47,6 +55,10 @@ class Controls:
     def clear(self) -> None:
         """Forget the controls of the last frame."""
         self.targets.clear()
+
+    def release(self) -> None:
+        """Let go of a slider that is being dragged."""
+        self._held = None
 
     def handle(self, event: pygame.event.Event) -> bool:
         """Press or drag the control under the mouse. Return whether the event went to one."""

@@ -92,6 +92,12 @@ class Canvas:
         """Fill a circle."""
         self._stamp(_disc(max(round(2 * radius * self.scale), 1), colour), centre)
 
+    def dots(self, centres: np.ndarray, radius: float, colour: Colour) -> None:
+        """Fill many circles alike; `centres` is (count, 2)."""
+        disc = _disc(max(round(2 * radius * self.scale), 1), colour)
+        corners = np.round(centres * self.scale + self.origin - disc.get_width() / 2)
+        self.surface.blits([(disc, corner) for corner in corners.tolist()], doreturn=False)
+
     def glow(self, centre: Point, radius: float, colour: Colour) -> None:
         """Add a soft light that fades out at `radius`."""
         self._stamp(_glow(max(round(2 * radius * self.scale), 1), colour), centre)

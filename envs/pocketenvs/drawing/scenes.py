@@ -46,6 +46,11 @@ def between(now: Snapshot, before: Snapshot, blend: float, name: str) -> float:
     return float(before[name]) + (float(now[name]) - float(before[name])) * blend
 
 
+def between_cells(world: Snake, start: np.ndarray, end: np.ndarray, blend: float) -> Point:
+    """Return the point of Snake's stage that lies `blend` of the way from one cell's centre to another's."""
+    return _along(_centre(world, start), _centre(world, end), blend)
+
+
 @draw.register
 def _gridworld(world: GridWorld, canvas: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
     board = stage(world, canvas)
@@ -103,15 +108,12 @@ def draw_board(world: Snake, board: Canvas) -> None:
 def draw_snake(world: Snake, board: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
     """Draw the snake and its food on the world's stage."""
 
-    def centre(cell: np.ndarray | int) -> Point:
-        return int(cell) % world.size + 0.5, int(cell) // world.size + 0.5
-
     def tail_to_head(state: Snapshot) -> list[Point]:
-        return [centre(cell) for cell in np.argsort(state["body"])[-int(state["length"]) :]]
+        return [_centre(world, cell) for cell in np.argsort(state["body"])[-int(state["length"]) :]]
 
     food = now["food"] if blend > 0.6 else before["food"]
     if food >= 0:
-        x, y = centre(food)
+        x, y = _centre(world, food)
         board.glow((x, y), 0.5, RED)
         board.disc((x, y + 0.02), 0.29, RED)
         board.disc((x - 0.1, y - 0.08), 0.06, mix(RED, INK, 0.7))
@@ -179,6 +181,10 @@ def _pendulum(world: Pendulum, canvas: Canvas, now: Snapshot, before: Snapshot, 
     scene.line((0, 0), _towards((0, 0), angle, length), colour, 0.12)
     scene.disc((0, 0), 0.1, INK)
     scene.disc((0, 0), 0.045, RAISED)
+
+
+def _centre(world: Snake, cell: np.ndarray) -> Point:
+    return int(cell) % world.size + 0.5, int(cell) // world.size + 0.5
 
 
 def _towards(start: Point, angle: float, distance: float) -> Point:

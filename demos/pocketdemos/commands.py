@@ -1,0 +1,197 @@
+"""`pocketrl demo` and `pocketrl play`. Each imports NumPy and pygame only once it runs, so that --help is instant."""
+
+from __future__ import annotations
+
+import math
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from pocketrl.cli.options import Count, Env, EnvArgs, Network, Switch, choose_env, env_arguments, load_agent
+from pocketrl.errors import UsageError, unknown
+
+if TYPE_CHECKING:
+    import gymnasium
+
+DEMOS = ("snake", "gridworld", "cartpole", "pendulum", "duel")
+Gif = Annotated[Path | None, Parameter(metavar="OUT.gif")]
+
+
+def demo(
+    world: str = "snake",
+    /,
+    *,
+    agent: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    seed: Count | None = None,
+    steps: Count | None = None,
+    seconds: Annotated[float | None, Parameter(metavar="X")] = None,
+    env_arg: EnvArgs = None,
+    terminal: Switch = False,
+    record: Gif = None,
+    forget: Switch = False,
+    memory: Annotated[Path | None, Parameter(metavar="PATH")] = None,
+) -> None:
+    """Watch an agent learn from random weights, live.
+
+    Parameters
+    ----------
+    world
+        snake, gridworld, cartpole or pendulum; or duel, to play against an opponent that learns your habits.
+    agent
+        dqn, ppo, reinforce or sac. By default, the one that suits the world.
+    seed
+        The same seed gives the same training. [default: 0]
+    steps
+        How many steps to spread over about 20 seconds. By default, the world's preset.
+    seconds
+        Stop after this long.
+    terminal
+        Show it in the terminal. That is automatic with no display.
+    record
+        Write a GIF in place of opening a window. Needs no display.
+    forget
+        Duel: start with an opponent that knows nothing of you.
+    memory
+        Duel: the file in which the opponent remembers you.
+    """
+    name = world.lower()
+    if name not in DEMOS:
+        raise unknown("demo", world, DEMOS)
+    for flag, value in (("--steps", steps), ("--seconds", seconds)):
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(f"{flag} must be above 0, not {value}.")
+    if name == "duel":
+        _refuse({"--agent": agent, "--steps": steps, "--env-arg": env_arg, "--terminal": terminal}, "the duel")
+        from pocketdemos import duel
+
+        duel.main(seed=seed, forget=forget, memory=memory, record=record, seconds=seconds)
+        return
+    _refuse({"--forget": forget, "--memory": memory}, name)
+    _refuse({"--terminal": terminal and record}, "--record")
+
+    from rich.console import Console
+
+    from pocketdemos import frames
+    from pocketdemos.lesson import Lesson
+    from pocketdemos.recording import Recorder
+    from pocketdemos.screen import has_display
+    from pocketdemos.terminal import run_terminal
+    from pocketdemos.window import Window
+    from pocketenvs import make_world
+    from pocketrl.cli.start import command_line
+
+    arguments = env_arguments(env_arg)
+    if record is not None:
+        recorder = Recorder(record)
+        with closing(Window(name, arguments, agent, seed or 0, steps)) as window:
+            frames.record(window, recorder, seconds)
+        recorder.save()
+        print(f"Recorded {record}")
+    elif terminal or not has_display():
+        console, simulator = Console(), make_world(name, **arguments)
+        with console.status("Compiling the agent and its world"):
+            lesson = Lesson(simulator, agent, seed or 0, steps)
+        run_terminal(lesson, console, seconds)
+        flags = [word for pair in env_arg or [] for word in ("--env-arg", pair)] + ["--agent", agent] * bool(agent)
+        print(f"To train one and keep it: {command_line('train', name, *flags)}")
+    else:
+        with closing(Window(name, arguments, agent, seed or 0, steps)) as window:
+            frames.run_window(window, seconds)
+
+
+def play(
+    file: Path,
+    /,
+    *,
+    episodes: Count | None = None,
+    seed: Count | None = None,
+    env: Env = None,
+    env_arg: EnvArgs = None,
+    network: Network = None,
+    terminal: Switch = False,
+    record: Gif = None,
+) -> None:
+    """Watch a saved agent play, in any environment that renders.
+
+    Parameters
+    ----------
+    file
+        A saved agent.
+    episodes
+        How many to play. By default, until the window is closed; with no window, one.
+    seed
+        The same seed gives the same episodes.
+    terminal
+        Show it in the terminal. That is automatic with no display.
+    record
+        Write a GIF in place of opening a window. Needs no display.
+    """
+    if episodes == 0:
+        raise UsageError("--episodes must be at least 1, not 0.")
+    _refuse({"--terminal": terminal and record}, "--record")
+
+    from rich.console import Console
+
+    from pocketdemos import showing
+    from pocketdemos.recording import Recorder
+    from pocketdemos.screen import has_display
+    from pocketrl.environments import task_of
+    from pocketrl.loops.attachment import require_fit
+
+    recorder = None if record is None else Recorder(record)
+    agent = load_agent(file, network)
+    place = "gif" if recorder else "terminal" if terminal or not has_display() else "window"
+    with closing(_rendering(*choose_env(agent, env, env_arg), place)) as made:
+        require_fit(agent, made, task_of(made))
+        ours = place == "window" and made.render_mode != "human"
+        show = showing.Showing(agent, made, seed, episodes or (None if ours else 1))
+        if recorder is not None:
+            showing.film(show, recorder)
+            recorder.save()
+            print(f"Recorded {record}" + (f", cut at its limit of {recorder.seconds:.0f} s" if recorder.full else ""))
+        elif place == "terminal":
+            showing.show_in_terminal(show, Console())
+        else:
+            (showing.show_in_window if ours else showing.show_unseen)(show)
+    if returns := show.game.returns:
+        print(f"Mean return {sum(returns) / len(returns):.2f} over {len(returns)} episode{'s' * (len(returns) > 1)}.")
+
+
+def _rendering(name: str, arguments: dict[str, Any], place: str) -> gymnasium.Env[Any, Any]:
+    """The environment, in the first of its render modes that can be shown in `place`."""
+    import gymnasium
+
+    from pocketenvs import Simulator, SimulatorEnv, describe
+    from pocketrl import environments
+
+    made = environments.make(name, arguments)
+    if isinstance(made, Simulator):
+        made = SimulatorEnv(made)
+    if not isinstance(made, gymnasium.Env):
+        raise UsageError(f"{name} is a {type(made).__name__}; play needs a single environment.")
+    modes = made.metadata.get("render_modes", [])
+    if isinstance(made, SimulatorEnv):
+        if describe(made.simulator) or place != "terminal":
+            return SimulatorEnv(made.simulator, "rgb_array")
+    else:
+        for mode in {"gif": ["rgb_array"], "terminal": ["ansi"], "window": ["rgb_array", "human"]}[place]:
+            if made.render_mode == mode:
+                return made
+            if mode in modes:
+                made.close()
+                remade: gymnasium.Env[Any, Any] = environments.make_gym(name, arguments, mode)
+                return remade
+    made.close()
+    if "rgb_array" in modes:
+        raise UsageError(f"{name} can't be shown in a terminal. Use a display, or write a GIF with --record out.gif.")
+    raise UsageError(
+        f"{name} has no render mode for a {place}; it has {modes}. `pocketrl eval` scores an agent unseen."
+    )
+
+
+def _refuse(flags: dict[str, object], where: str) -> None:
+    for flag, value in flags.items():
+        if value:
+            raise UsageError(f"{flag} doesn't go with {where}.")

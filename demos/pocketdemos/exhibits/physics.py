@@ -1,0 +1,109 @@
+"""CartPole and Pendulum: shove them, and change their length and gravity."""
+
+import math
+import time
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pocketautograd import Tensor
+from pocketdemos.exhibits.base import Exhibit
+from pocketdemos.widgets import Controls
+from pocketenvs import CartPole, Pendulum, SimulatorEnv
+from pocketenvs.colours import INK, MUTED, PANEL, VIOLET, mix
+from pocketenvs.drawing import Area, Canvas
+from pocketenvs.drawing.canvas import Point
+from pocketenvs.drawing.scenes import stage
+from pocketenvs.worlds.pendulum import MAX_SPIN, MAX_TORQUE
+
+RIGHT, LEFT = 1, 3
+GUST_SECONDS = 0.4
+
+
+class PhysicsExhibit(Exhibit):
+    """A click pushes the pole away from the pointer, and a drag pushes it along."""
+
+    keys: ClassVar = {"Click": "shove"}
+    lengths: ClassVar[tuple[float, float]]
+    push: ClassVar[float]
+    """The spin that a click adds, in rad/s."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        assert isinstance(self.lesson.world, CartPole | Pendulum)
+        self.world = self.lesson.world
+        self._gust = (0.0, 0.0), (1.0, 0.0), -math.inf
+
+    def draw(self, canvas: Canvas, mouse: Point) -> None:
+        super().draw(canvas, mouse)
+        scene = stage(self.world, canvas)
+        canvas.text("Click beside it to shove it", (canvas.area.x, canvas.area.y + 8), 12, MUTED)
+        (x, y), (right, down), start = self._gust
+        if (age := (time.monotonic() - start) / GUST_SECONDS) < 1:
+            canvas.surface.set_clip(canvas.rect(canvas.area))
+            for i in range(3):
+                far = (18 * i + 40 * age) / scene.scale * canvas.scale
+                colour = mix(mix(VIOLET, INK, i / 4), PANEL, round(age, 1))
+                size = 22 / scene.scale * canvas.scale
+                scene.arrow((x + right * far, y + down * far), math.atan2(right, -down), size, colour)
+            canvas.surface.set_clip(None)
+
+    def draw_tools(self, canvas: Canvas, area: Area, controls: Controls) -> None:
+        dials = [("Length", self.world.length, self.lengths, "m"), ("Gravity", self.world.gravity, (1, 25), "m/s²")]
+        for i, (name, setting, (low, high), unit) in enumerate(dials):
+            room = Area(area.x + i * (area.width / 2 + 12), area.y, area.width / 2 - 12, area.height)
+            value = setting.item()
+            change = partial(self._turn, name.lower(), setting, low, high)
+            controls.slider(canvas, room, name, f"{value:.2f} {unit}", (value - low) / (high - low), change)
+
+    def click(self, point: Point, button: int) -> None:
+        (x, y), (right, down) = self._tip(), self._tangent()
+        side = math.copysign(1, (x - point[0]) * right + (y - point[1]) * down)
+        self._gust = point, (side * right, side * down), time.monotonic()
+        self._shove(side * self.push)
+
+    def drag(self, point: Point, moved: Point) -> None:
+        right, down = self._tangent()
+        self._shove(2 * self.push * (moved[0] * right + moved[1] * down))
+
+    def _shove(self, spin: float) -> None:
+        assert isinstance(self.game.env, SimulatorEnv)
+        state = self.game.env.runner.state["spin"]
+        state.assign((state + spin).clip(-MAX_SPIN, MAX_SPIN))
+        self.lesson.changed()
+
+    def _turn(self, name: str, setting: Tensor, low: float, high: float, share: float) -> None:
+        setting.assign(round(low + share * (high - low), 2))
+        self.lesson.changed(name)
+
+    def _tip(self) -> Point:
+        angle, length = float(self.game.now["angle"]), self.world.length.item()
+        return float(self.game.now.get("x", 0)) + length * math.sin(angle), -length * math.cos(angle)
+
+    def _tangent(self) -> Point:
+        """The way the tip moves as the angle grows."""
+        return math.cos(self.game.now["angle"]), math.sin(self.game.now["angle"])
+
+    def _lean(self) -> int:
+        """−1 for left, 1 for right, 0 for neither or both. A tap between two moves counts."""
+        keys = self.held | set(self.pressed)
+        self.pressed.clear()
+        return (RIGHT in keys) - (LEFT in keys)
+
+
+class CartPoleExhibit(PhysicsExhibit):
+    lengths = 0.15, 1.5
+    push = 0.6
+
+    def person_move(self) -> int:
+        lean = self._lean()
+        return int(lean > 0) if lean else self.game.moves % 2  # It must push, so no key means both ways in turn.
+
+
+class PendulumExhibit(PhysicsExhibit):
+    lengths = 0.5, 1.6
+    push = 2.5
+
+    def person_move(self) -> np.ndarray:
+        return np.array([MAX_TORQUE * self._lean()], np.float32)

@@ -1,0 +1,178 @@
+"""A saved agent at play: in a window, in the terminal or into a GIF."""
+
+import math
+import time
+from typing import Any
+
+import gymnasium
+import numpy as np
+import pygame
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from pocketdemos import captions
+from pocketdemos.frames import FRAME
+from pocketdemos.game import Game, Thought
+from pocketdemos.mind import draw_move, draw_network
+from pocketdemos.recording import Recorder
+from pocketdemos.screen import open_window, wants_to_quit, window_canvas
+from pocketdemos.sketches import sketch
+from pocketdemos.terminal import animate, can_animate, game_panel
+from pocketdemos.widgets import banner, key_hint, panel
+from pocketenvs import describe
+from pocketenvs.colours import BACKGROUND
+from pocketenvs.drawing import Area, Canvas, draw
+from pocketrl.agent import Agent
+
+SIZE = (1000, 620)
+MAX_STEPS = 10_000
+"""An episode with no time limit is cut here, so that a stuck agent doesn't play for ever."""
+
+KEYS = {"Space": "pause", "N": "step", "+ −": "speed", "R": "next episode", "Q": "quit"}
+
+
+class Showing:
+    """An agent's policy playing `episodes` episodes of an environment; with None, until it is stopped."""
+
+    def __init__(self, agent: Agent, env: gymnasium.Env[Any, Any], seed: int | None, episodes: int | None) -> None:
+        self.agent, self.episodes = agent, episodes or math.inf
+        self.game = Game(env, seed)
+        self.rate = float(env.metadata.get("render_fps") or 30)
+        self.open, self.paused = True, False
+        self._picture: pygame.Surface | None = None
+        self._think()
+
+    @property
+    def finished(self) -> bool:
+        """Whether the last episode is over, and its ending has been on screen."""
+        return len(self.game.returns) >= self.episodes and not self.game.ended
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass."""
+        if not self.paused:
+            moves = self.game.moves
+            self.game.run(seconds, self.rate, self._take_turn)
+            if self.game.moves < moves:
+                self._think()
+
+    def step(self) -> None:
+        """Make one move or, after an ending, start the next episode."""
+        if self.game.ended:
+            self.skip()
+        else:
+            self._take_turn()
+        self.game.settle()
+
+    def skip(self) -> None:
+        """Start the next episode."""
+        self.game.restart()
+        self._think()
+
+    def handle(self, event: pygame.event.Event) -> None:
+        """Answer one event."""
+        key = event.key if event.type == pygame.KEYDOWN else None
+        if wants_to_quit(event):
+            self.open = False
+        elif key == pygame.K_SPACE:
+            self.paused = not self.paused
+            self.game.settle()
+        elif key == pygame.K_n:
+            self.paused = True
+            self.step()
+        elif key == pygame.K_r:
+            self.skip()
+        elif key in (pygame.K_PLUS, pygame.K_EQUALS, pygame.K_KP_PLUS):
+            self.rate = min(2 * self.rate, 2000)
+        elif key in (pygame.K_MINUS, pygame.K_KP_MINUS):
+            self.rate = max(self.rate / 2, 0.5)
+
+    def draw(self, surface: pygame.Surface) -> None:
+        """Draw the game beside what the agent makes of it."""
+        surface.fill(BACKGROUND)
+        canvas, game = window_canvas(SIZE, surface), self.game
+        whole = Area(14, 14, canvas.area.width - 28, canvas.area.height - 56)
+        left = whole._replace(width=whole.width - 412)
+        title = f"{self.agent.name.upper()}, episode {len(game.returns) + (not game.ended)}"
+        room = canvas.part(panel(canvas, left, title, captions.standing(game)))
+        if game.world is not None:
+            draw(game.world, room, game.now, game.before, game.blend)
+        else:
+            self._draw_rendering(room)
+        banner(room, captions.ending(game) if game.blend == 1 else "")
+        move = Area(left.right + 12, whole.y, 400, 230)
+        draw_move(canvas, move, self.agent, game, self.thought)
+        draw_network(canvas, Area(move.x, move.bottom + 12, 400, whole.height - 242), self.agent, game, self.thought)
+        x = whole.x
+        for key, meaning in KEYS.items():
+            x = key_hint(canvas, x, whole.bottom + 21, key, meaning)
+
+    def sketch(self, width: int, height: int) -> RenderableType:
+        """Draw the game as text: a bundled world, or an environment that renders as "ansi"."""
+        game = self.game
+        bundled = game.world is not None and describe(game.world)
+        return game_panel(
+            game, sketch(game, width - 2, height - 2) if bundled else Text.from_ansi(str(game.env.render()))
+        )
+
+    def _draw_rendering(self, canvas: Canvas) -> None:
+        if self._picture is None:
+            self._picture = pygame.surfarray.make_surface(np.asarray(self.game.env.render())[..., :3].swapaxes(0, 1))
+        area = Area(0, 0, *self._picture.get_size())
+        rect = canvas.fit(area).rect(area)
+        resize = pygame.transform.scale if rect.width > 2 * area.width else pygame.transform.smoothscale
+        canvas.surface.blit(resize(self._picture, rect.size), rect)
+
+    def _think(self) -> None:
+        self.thought, self._picture = Thought(self.agent, self.game.obs, self.game.mask), None
+
+    def _take_turn(self) -> bool:
+        self.game.move(self.thought.action, last=self.game.moves + 1 >= MAX_STEPS)
+        self._picture = None
+        if not self.game.ended:  # After the last move there may be no legal action to think about.
+            self._think()
+        return True
+
+
+def show_in_window(showing: Showing) -> None:
+    """Play until the episodes are over or the window is closed."""
+    with open_window("pocketrl play", SIZE):
+        last = time.perf_counter()
+        while showing.open and not showing.finished:
+            now = time.perf_counter()
+            for event in pygame.event.get():
+                showing.handle(event)
+            showing.draw(window_canvas(SIZE).surface)
+            pygame.display.flip()
+            showing.advance(min(now - last, 0.1))
+            last = now
+            time.sleep(max(now + FRAME - time.perf_counter(), 0))
+
+
+def show_in_terminal(showing: Showing, console: Console) -> None:
+    """Play the episodes as text. If the output isn't a terminal, print each one's last picture."""
+
+    def frame(seconds: float) -> RenderableType | None:
+        showing.advance(seconds)
+        return None if showing.finished else showing.sketch(min(console.width, 66), min(console.height, 30))
+
+    if can_animate(console):
+        animate(console, frame)
+    while not showing.finished:
+        showing.step()
+        if showing.game.ended and console.encoding.startswith("utf"):
+            console.print(showing.sketch(42, 14))
+
+
+def show_unseen(showing: Showing) -> None:
+    """Play the episodes of an environment that opens a window of its own."""
+    while not showing.finished:
+        showing.step()
+
+
+def film(showing: Showing, recorder: Recorder) -> None:
+    """Record the episodes, or as much of them as the recorder holds."""
+    surface = pygame.Surface(SIZE)
+    while not showing.finished and not recorder.full:
+        showing.draw(surface)
+        recorder.add(surface)
+        showing.advance(1 / recorder.fps)
