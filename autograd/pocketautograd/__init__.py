@@ -1,39 +1,73 @@
 """Automatic differentiation for scalars and tensors, with a compiler to native code."""
 
 from pocketautograd import nn, optim, scalar
-from pocketautograd.compiler.jit import jit
+from pocketautograd.anomaly import AnomalyError, detect_anomaly
+from pocketautograd.compiler.jit import is_compiling, jit
 from pocketautograd.control import check, loop, when
-from pocketautograd.functions import arange, concatenate, full, grad, maximum, minimum, ones, stack, where, zeros
-from pocketautograd.modes import is_grad_enabled, is_tracing, no_grad, set_grad_enabled
+from pocketautograd.custom import Function, checkpoint
+from pocketautograd.differences import GradcheckError, gradcheck, gradgradcheck
+from pocketautograd.functions import (
+    arange,
+    concatenate,
+    full,
+    grad,
+    maximum,
+    minimum,
+    ones,
+    ones_like,
+    stack,
+    where,
+    zeros,
+    zeros_like,
+)
+from pocketautograd.modes import enable_grad, is_grad_enabled, is_tracing, no_grad, set_grad_enabled
+from pocketautograd.printing import format_graph, print_graph
 from pocketautograd.random import Generator
+from pocketautograd.seeding import manual_seed, rand, randn
 from pocketautograd.tensor import Setting, Tensor, as_tensor
 from pocketautograd.value import Value
 
 __all__ = [
+    "AnomalyError",
+    "Function",
     "Generator",
+    "GradcheckError",
     "Setting",
     "Tensor",
     "Value",
     "arange",
     "as_tensor",
     "check",
+    "checkpoint",
     "concatenate",
+    "detect_anomaly",
+    "enable_grad",
+    "format_graph",
     "full",
     "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "is_compiling",
     "is_grad_enabled",
     "is_tracing",
     "jit",
     "loop",
+    "manual_seed",
     "maximum",
     "minimum",
     "nn",
     "no_grad",
     "ones",
+    "ones_like",
     "optim",
+    "print_graph",
+    "rand",
+    "randn",
     "scalar",
     "set_grad_enabled",
     "stack",
     "when",
     "where",
     "zeros",
+    "zeros_like",
 ]

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from pocketautograd import dtypes, primitives
 from pocketautograd.backward import propagate
 from pocketautograd.dtypes import FLOAT32, INT64, Shape
+from pocketautograd.familiar import torch_keywords
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor, as_tensor
@@ -20,27 +21,40 @@ def as_shape(shape: int | Sequence[int]) -> Shape:
     return tuple(map(int, shape)) if isinstance(shape, Iterable) else (int(shape),)
 
 
-def zeros(shape: int | Sequence[int], dtype: DTypeLike = FLOAT32) -> Tensor:
+def zeros(shape: int | Sequence[int], dtype: DTypeLike = FLOAT32, *, requires_grad: bool = False) -> Tensor:
     """A tensor of zeros. A large one takes up memory only as its rows are written."""
     if modes.tracer is not None:
-        return full(shape, 0, dtype)
+        return full(shape, 0, dtype, requires_grad=requires_grad)
     tensor = Tensor._wrap(aligned_zeros(as_shape(shape), dtypes.checked(dtype)))
     tensor._address = address(tensor._data)
-    return tensor
+    return tensor.requires_grad_() if requires_grad else tensor
 
 
-def ones(shape: int | Sequence[int], dtype: DTypeLike = FLOAT32) -> Tensor:
+def ones(shape: int | Sequence[int], dtype: DTypeLike = FLOAT32, *, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
-    return full(shape, 1, dtype)
+    return full(shape, 1, dtype, requires_grad=requires_grad)
 
 
-def full(shape: int | Sequence[int], value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def full(
+    shape: int | Sequence[int], value: Any, dtype: DTypeLike | None = None, *, requires_grad: bool = False
+) -> Tensor:
     """A tensor filled with `value`, a number or a tensor."""
     if not isinstance(value, Tensor):
         value = Tensor(value, dtype=dtype)
     elif dtype is not None or value._weak:
         value = value.astype(FLOAT32 if dtype is None else dtype)
-    return as_tensor(value).broadcast_to(as_shape(shape))
+    filled = as_tensor(value).broadcast_to(as_shape(shape))
+    return filled.requires_grad_() if requires_grad else filled
+
+
+def zeros_like(x: Tensor) -> Tensor:
+    """Zeros of `x`'s shape and dtype."""
+    return zeros(x.shape, x.dtype)
+
+
+def ones_like(x: Tensor) -> Tensor:
+    """Ones of `x`'s shape and dtype."""
+    return ones(x.shape, x.dtype)
 
 
 def arange(start: int, stop: int | None = None, step: int = 1, *, dtype: DTypeLike = INT64) -> Tensor:
@@ -68,6 +82,7 @@ def minimum(a: Any, b: Any) -> Tensor:
     return first.minimum(second)
 
 
+@torch_keywords
 def concatenate(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     """Tensors joined along an axis that they already have."""
     parts = Tensor._promoted(tensors, keep_weak=False)
@@ -79,6 +94,7 @@ def concatenate(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     return parts[0]._apply(primitives.CONCATENATE, *parts[1:], axis=axis)
 
 
+@torch_keywords
 def stack(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     """Tensors of one shape joined along a new axis."""
     return concatenate([part.unsqueeze(axis) for part in Tensor._promoted(tensors, keep_weak=False)], axis)
@@ -100,6 +116,8 @@ def grad(
     if not all(x.requires_grad for x in targets):
         raise RuntimeError("every input of grad() needs requires_grad=True")
     seeds = grad_outputs if isinstance(grad_outputs, list | tuple) else [grad_outputs] * len(roots)
+    if len(seeds) != len(roots):
+        raise ValueError(f"grad_outputs needs one gradient for each of the {len(roots)} outputs; got {len(seeds)}")
     retain = create_graph if retain_graph is None else retain_graph
     found = propagate(roots, seeds, targets, retain_graph=retain, create_graph=create_graph)
-    return tuple(found[x] if x in found else zeros(x.shape, x.dtype) for x in targets)
+    return tuple(found[x] if x in found else zeros_like(x) for x in targets)

@@ -1,26 +1,28 @@
 """The operators and mathematical methods of `Tensor`, composed from the primitives."""
 
+# A mixin's `self` is a Tensor, which mypy calls a "misc" error.
+# mypy: disable-error-code="misc"
+
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from pocketautograd import dtypes, primitives
+from pocketautograd import dtypes, primitives, shapes
 from pocketautograd.dtypes import BOOL, FLOAT32, INT64, Shape
+from pocketautograd.familiar import torch_keywords, unlike_torch
 from pocketautograd.modes import modes
 from pocketautograd.primitives import OPS, Primitive
+from pocketautograd.shapes import Axes
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
-Axes: TypeAlias = int | Sequence[int] | None
 Unary: TypeAlias = "Callable[[Any], Tensor]"
 Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
@@ -52,10 +54,10 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
     primitive, bitwise = OPS[name], name in _BITWISE
 
     def method(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, Methods) and other._data.dtype is self._data.dtype and self._weak is other._weak:
+        if isinstance(other, _Mixin) and other._data.dtype is self._data.dtype and self._weak is other._weak:
             a, b = self, other
         elif other is None or isinstance(other, str):
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         else:
             a, b = self._pair(other)
         if bitwise:
@@ -70,36 +72,6 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
 
 def _in_place(method: Binary) -> Binary:
     return lambda self, other: self._update(method(self, other))
-
-
-def _sizes(given: tuple[Any, ...]) -> Shape:
-    """`f(2, 3)` and `f((2, 3))` mean the same."""
-    return tuple(map(operator.index, given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given))
-
-
-@lru_cache(maxsize=1024)
-def _resolved(shape: Shape, wanted: Shape) -> Shape:
-    """`wanted` with its -1 worked out, if `shape` can be reshaped into it."""
-    sizes, size = wanted, math.prod(shape)
-    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
-        sizes = tuple(size // known if n == -1 else n for n in sizes)
-    if math.prod(sizes) != size or (sizes and min(sizes) < 0):
-        raise ValueError(f"can't reshape {shape} into {wanted}")
-    return sizes
-
-
-@lru_cache(maxsize=1024)
-def _broadcasts(shape: Shape, target: Shape) -> bool:
-    """Whether repeating `shape` can fill `target`."""
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and min(target, default=0) >= 0 and all(n in (1, room) for n, room in pairs)
-
-
-@lru_cache(maxsize=1024)
-def _reduction(shape: Shape, axis: Axes) -> tuple[Shape, Shape]:
-    """The axes to reduce, and the shape left without them."""
-    axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape))
-    return axes, tuple(size for i, size in enumerate(shape) if i not in axes)
 
 
 class Methods:
@@ -134,21 +106,21 @@ class Methods:
     sqrt, floor = _unary("sqrt", _FLOATING), _unary("floor", _FLOATING)
     _power = _binary("pow")
 
-    def __pow__(self: Any, exponent: Any) -> Tensor:
+    def __pow__(self: Tensor, exponent: Any) -> Tensor:
         base, power = self._pair(exponent)
-        if isinstance(exponent, int | float) and exponent >= 1 and exponent % 1 == 0:
-            if exponent <= 4 or base.dtype.kind != "f":  # by squaring: exact for integers, and it vectorises
-                half = base if exponent < 4 else base ** (int(exponent) // 2)
-                return base if exponent == 1 else half * half * base if exponent % 2 else half * half
+        whole = isinstance(exponent, int | float) and exponent >= 1 and exponent % 1 == 0
+        if whole and (exponent <= 4 or base.dtype.kind != "f"):  # by squaring: exact for integers, and it vectorises
+            half = base if exponent < 4 else base ** (int(exponent) // 2)
+            return base.clone() if exponent == 1 else half * half * base if exponent % 2 else half * half
         if base.dtype.kind != "f":
             raise TypeError("an integer tensor can only be raised to a positive Python int; use astype(float) first")
         return base.sqrt() if isinstance(exponent, float) and exponent == 0.5 else base._power(power)
 
-    def __rpow__(self: Any, base: Any) -> Tensor:
-        exponent, base = self._pair(base)
-        return base**exponent
+    def __rpow__(self: Tensor, base: Any) -> Tensor:
+        exponent, tensor = self._pair(base)
+        return tensor**exponent
 
-    def __matmul__(self: Any, other: Any) -> Tensor:
+    def __matmul__(self: Tensor, other: Any) -> Tensor:
         a, b = self._pair(other)
         left, right = a._data.shape, b._data.shape
         if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
@@ -159,47 +131,50 @@ class Methods:
             return (a.unsqueeze(0) @ b).squeeze(-2)
         return a._apply(primitives.MATMUL, b, flips=(False, False))
 
-    def __rmatmul__(self: Any, other: Any) -> Tensor:
+    def __rmatmul__(self: Tensor, other: Any) -> Tensor:
         b, a = self._pair(other)
         return a @ b
 
     # Elementwise
 
-    def astype(self: Any, dtype: DTypeLike) -> Tensor:
+    def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
         """The values in another dtype. Floats round toward zero on their way to integers."""
         dtype = dtypes.checked(dtype)
         return self if dtype == self._data.dtype and not self._weak else self._apply(primitives.CAST, dtype=dtype)
 
-    def _select(self: Any, a: Any, b: Any) -> Tensor:
-        if isinstance(a, Methods) and not a._weak:
+    def _select(self: Tensor, a: Any, b: Any) -> Tensor:
+        if isinstance(a, _Mixin) and not a._weak:
             a, b = a._pair(b)
-        elif isinstance(b, Methods) and not b._weak:
+        elif isinstance(b, _Mixin) and not b._weak:
             b, a = b._pair(a)
         else:
             a, b = self._promoted((a, b), keep_weak=False)
         return (self if self._data.dtype is BOOL else self.astype(BOOL))._apply(primitives.WHERE, a, b)
 
-    def clip(self: Any, low: Any = None, high: Any = None) -> Tensor:
+    @torch_keywords
+    def clip(self: Tensor, low: Any = None, high: Any = None) -> Tensor:
         """The values held within `low` and `high`. At a bound, the gradient still goes to this tensor."""
         x: Tensor = self
         if low is not None:
             x = (x < low)._select(low, x)
         return x if high is None else (x > high)._select(high, x)
 
-    def leaky_relu(self: Any, negative_slope: float = 0.01) -> Tensor:
+    clamp = clip
+
+    def leaky_relu(self: Tensor, negative_slope: float = 0.01) -> Tensor:
         """`x` where it is positive, `negative_slope * x` elsewhere."""
         return (self > 0)._select(self, self * negative_slope)
 
-    def softplus(self: Any) -> Tensor:
+    def softplus(self: Tensor) -> Tensor:
         """`log(1 + exp(x))`, without overflow."""
         positive = self > 0
         return positive._select(self, 0) + positive._select(-self, self).exp().log1p()
 
-    def isfinite(self: Any) -> Tensor:
+    def isfinite(self: Tensor) -> Tensor:
         """True where the value is neither NaN nor infinite."""
         return abs(self.detach()) < math.inf
 
-    def masked(self: Any, mask: Any) -> Tensor:
+    def masked(self: Tensor, mask: Any) -> Tensor:
         """The values where `mask` is true, and elsewhere a finite number so low that softmax gives it 0."""
         if mask is None:
             return self
@@ -207,98 +182,112 @@ class Methods:
 
     # Reductions
 
-    def _reduce(self: Any, primitive: Primitive, axis: Axes, keepdims: bool) -> Tensor:
+    def _reduce(self: Tensor, primitive: Primitive, axis: Axes, keepdims: bool) -> Tensor:
         shape = self._data.shape
-        axes, remaining = _reduction(shape, tuple(axis) if isinstance(axis, list) else axis)
+        axes, remaining = shapes.reduction(shape, tuple(axis) if isinstance(axis, list) else axis)
         if 0 in shape and primitive is not primitives.SUM and any(shape[i] == 0 for i in axes):
             raise ValueError(f"{primitive.name} over an empty axis of shape {shape} has no value")
         result: Tensor = self._apply(primitive, axes=axes)
         return result if keepdims else result._reshaped(remaining)
 
-    def _summable(self: Any) -> Tensor:
+    def _summable(self: Tensor) -> Tensor:
         kind = self.dtype.kind
         return self if kind == "f" else self.astype(np.uint64 if kind == "u" else INT64)
 
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def sum(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The sum over `axis`, or over everything. Integers and bools add up in 64 bits."""
         return self._summable()._reduce(primitives.SUM, axis, keepdims)
 
-    def mean(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def mean(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The mean over `axis`, or over everything."""
         total: Tensor = self.sum(axis, keepdims)
         return total / (self.size // max(total.size, 1))
 
-    def var(self: Any, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
+    @unlike_torch("pass ddof=1 for PyTorch's numbers")
+    def var(self: Tensor, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
         """The variance, over n - `ddof` as in NumPy. PyTorch's default is `ddof=1`."""
         deviation = self - self.mean(axis, keepdims=True)
         total: Tensor = (deviation * deviation).sum(axis, keepdims)
         return total / (self.size // max(total.size, 1) - ddof)
 
-    def std(self, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
+    @unlike_torch("pass ddof=1 for PyTorch's numbers")
+    def std(self: Tensor, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
         """The square root of `var`."""
         return self.var(axis, keepdims, ddof=ddof).sqrt()
 
-    def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @unlike_torch("it returns only the values, and argmax the positions")
+    def max(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The largest value. Ties share the gradient."""
         return self._reduce(primitives.MAX, axis, keepdims)
 
-    def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @unlike_torch("it returns only the values, and argmin the positions")
+    def min(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The smallest value. Ties share the gradient."""
         return self._reduce(primitives.MIN, axis, keepdims)
 
-    def argmax(self: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def argmax(self: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         """The position of the first largest value, as int64."""
         if axis is None:
             return self.reshape(-1).argmax(0).reshape((1,) * self.ndim if keepdims else ())
         return self._reduce(primitives.ARGMAX, axis, keepdims)
 
-    def argmin(self: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def argmin(self: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         """The position of the first smallest value, as int64."""
         return (-self if self.dtype.kind == "f" else ~self).argmax(axis, keepdims)
 
-    def any(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def any(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """Whether any element is true."""
         return self.astype(BOOL)._reduce(primitives.SUM, axis, keepdims)
 
-    def all(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def all(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """Whether every element is true."""
         return ~(~self.astype(BOOL)).any(axis, keepdims)
 
-    def cumsum(self, axis: int | None = None) -> Tensor:
+    @torch_keywords
+    def cumsum(self: Tensor, axis: int | None = None) -> Tensor:
         """Running sums along `axis`, or along the flattened tensor."""
         x = self._summable() if axis is not None else self._summable().reshape(-1)
         return x._apply(primitives.CUMSUM, axis=normalize_axis_index(axis or 0, x.ndim))
 
-    def logsumexp(self: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    @torch_keywords
+    def logsumexp(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """`log(sum(exp(x)))`, without overflow."""
         peak = self.detach().max(axis, keepdims=True)
         peak = peak.isfinite()._select(peak, 0)
         total: Tensor = (self - peak).exp().sum(axis, keepdims).log()
         return total + peak.reshape(total.shape)
 
-    def softmax(self: Any, axis: Axes = -1) -> Tensor:
+    @torch_keywords
+    def softmax(self: Tensor, axis: Axes = -1) -> Tensor:
         """Probabilities in proportion to `exp(x)`, along `axis`."""
         weights: Tensor = (self - self.detach().max(axis, keepdims=True)).exp()
         return weights / weights.sum(axis, keepdims=True)
 
-    def log_softmax(self: Any, axis: Axes = -1) -> Tensor:
+    @torch_keywords
+    def log_softmax(self: Tensor, axis: Axes = -1) -> Tensor:
         """The logarithm of `softmax`, without underflow."""
         shifted: Tensor = self - self.detach().max(axis, keepdims=True)
         return shifted - shifted.exp().sum(axis, keepdims=True).log()
 
     # Shapes
 
-    def reshape(self: Any, *shape: int | Sequence[int]) -> Tensor:
+    def reshape(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
         """The same elements in another shape; one size may be -1."""
-        return self._apply(primitives.RESHAPE, shape=_resolved(self._data.shape, _sizes(shape)))
+        return self._apply(primitives.RESHAPE, shape=shapes.resolved(self._data.shape, shapes.sizes(shape)))
 
-    def _reshaped(self: Any, shape: Shape) -> Tensor:
+    def _reshaped(self: Tensor, shape: Shape) -> Tensor:
         """`reshape` for a fresh result, and a shape known to fit."""
         return self if self._data.shape == shape else self._apply(primitives.RESHAPE, shape=shape)
 
-    def transpose(self: Any, *axes: int | Sequence[int]) -> Tensor:
+    def transpose(self: Tensor, *axes: int | Sequence[int]) -> Tensor:
         """The axes in the given order, or reversed. Two axes of a larger tensor are swapped, as in PyTorch."""
-        order = list(normalize_axis_tuple(_sizes(axes), self.ndim)) if axes else list(range(self.ndim))[::-1]
+        order = list(normalize_axis_tuple(shapes.sizes(axes), self.ndim)) if axes else list(range(self.ndim))[::-1]
         if len(axes) == 2 and self.ndim >= 2:
             swap = {order[0]: order[1], order[1]: order[0]}
             order = [swap.get(axis, axis) for axis in range(self.ndim)]
@@ -307,31 +296,33 @@ class Methods:
         return self._apply(primitives.TRANSPOSE, axes=tuple(order))
 
     @property
-    def T(self) -> Tensor:
+    def T(self: Tensor) -> Tensor:
         """The axes reversed."""
         return self.transpose()
 
-    def broadcast_to(self: Any, *shape: int | Sequence[int]) -> Tensor:
+    def broadcast_to(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
         """The values repeated to fill `shape`."""
-        sizes = _sizes(shape)
-        if not _broadcasts(self._data.shape, sizes):
+        sizes = shapes.sizes(shape)
+        if not shapes.broadcasts(self._data.shape, sizes):
             raise ValueError(f"can't broadcast shape {self.shape} to {sizes}")
         return self._apply(primitives.BROADCAST, shape=sizes)
 
-    def unsqueeze(self: Any, axis: int) -> Tensor:
+    @torch_keywords
+    def unsqueeze(self: Tensor, axis: int) -> Tensor:
         """The same elements with a new axis of length 1."""
         axis = normalize_axis_index(axis, self.ndim + 1)
         return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
 
-    def squeeze(self: Any, axis: Axes = None) -> Tensor:
+    @torch_keywords
+    def squeeze(self: Tensor, axis: Axes = None) -> Tensor:
         """The same elements without `axis`, which has length 1, or without any such axis."""
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         return self.reshape([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
 
-    def _positions(self: Any, count: int) -> Tensor:
+    def _positions(self: Tensor, count: int) -> Tensor:
         return self._wrap(np.arange(count, dtype=INT64) if modes.tracer is None else modes.tracer.arange(count))
 
-    def pick(self: Any, index: Any) -> Tensor:
+    def pick(self: Tensor, index: Any) -> Tensor:
         """One entry of the last axis for each leading position: shapes (..., n) and (...) give (...)."""
         leading = self.shape[:-1]
         (index,) = self._promoted((index,))
@@ -340,6 +331,9 @@ class Methods:
         grid = [self._positions(n).reshape(n, *[1] * (len(leading) - 1 - axis)) for axis, n in enumerate(leading)]
         return self[(*grid, index)]
 
-    def one_hot(self, count: int, dtype: DTypeLike = FLOAT32) -> Tensor:
+    def one_hot(self: Tensor, count: int, dtype: DTypeLike = FLOAT32) -> Tensor:
         """Integers of shape (...) as rows of shape (..., count) that hold a single 1."""
         return (self.unsqueeze(-1) == self._positions(count)).astype(dtype)
+
+
+_Mixin = cast("type[Tensor]", Methods)  # for isinstance, as tensor.py imports this module

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
+    from pocketautograd.anomaly import Watcher
     from pocketautograd.compiler.trace import Tracer
 
 P = ParamSpec("P")
@@ -18,6 +19,7 @@ R = TypeVar("R")
 class _Modes(threading.local):
     grad = True
     tracer: Tracer | None = None
+    watcher: Watcher | None = None  # set by detect_anomaly
 
 
 modes = _Modes()
@@ -42,19 +44,27 @@ class set_grad_enabled:
 class no_grad:
     """Record no gradients inside a `with` block or a decorated function."""
 
+    _enabled = False
+
     def __enter__(self) -> None:
-        self._previous, modes.grad = modes.grad, False
+        self._previous, modes.grad = modes.grad, self._enabled
 
     def __exit__(self, *exception: object) -> None:
         modes.grad = self._previous
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @wraps(function)
-        def without_grad(*args: P.args, **kwargs: P.kwargs) -> R:
-            with no_grad():
+        def in_mode(*args: P.args, **kwargs: P.kwargs) -> R:
+            with type(self)():
                 return function(*args, **kwargs)
 
-        return without_grad
+        return in_mode
+
+
+class enable_grad(no_grad):
+    """Record gradients again, inside `no_grad`."""
+
+    _enabled = True
 
 
 def is_grad_enabled() -> bool:

@@ -149,7 +149,7 @@ def _cumsum_rule(g: Tensor, y: Tensor, x: Tensor, axis: int) -> Tensor:
 
 SUM = Primitive(
     "sum",
-    lambda x, axes: np.add.reduce(x, axes, x.dtype, None, True),
+    lambda x, axes: np.add.reduce(x, axes, x.dtype, keepdims=True),
     _reduced,
     _rules(lambda g, y, x, axes: g.broadcast_to(x.shape)),
     reads=_NOTHING,

@@ -53,13 +53,15 @@ class Generator:
         unit = _unit(self.bits(shape) >> 40)
         if isinstance(low, float) and isinstance(high, float) and (low, high) == (0.0, 1.0):
             return unit
-        return unit * (high - low) + low
+        values: Tensor = unit * (high - low) + low
+        return values
 
     def normal(self, shape: int | Sequence[int] = (), mean: Any = 0.0, std: Any = 1.0) -> Tensor:
         """Gaussian float32 values, by the Box-Muller transform."""
         bits = self.bits(shape)
         radius = (-2 * (1 - _unit(bits >> 40)).log()).sqrt()
-        return radius * (2 * math.pi * _unit(bits & 0xFFFFFF)).cos() * std + mean
+        values: Tensor = radius * (2 * math.pi * _unit(bits & 0xFFFFFF)).cos() * std + mean
+        return values
 
     def integers(self, high: Any, shape: int | Sequence[int] = ()) -> Tensor:
         """int64 values from 0 to `high` - 1. `high` may be a tensor, and is at most 2**32."""

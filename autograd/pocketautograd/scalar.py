@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from pocketautograd.nn.init import Seed, source
+from pocketautograd.seeding import Seed, source
 from pocketautograd.value import Value
 
 __all__ = ["MLP", "SGD", "Layer", "Module", "Neuron", "Value", "hinge", "mse"]

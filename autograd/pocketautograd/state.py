@@ -22,7 +22,9 @@ class Stateful:
         missing, unexpected = sorted(own.keys() - state.keys()), sorted(state.keys() - own.keys())
         if missing or unexpected:
             raise ValueError(f"the state doesn't fit this {owner}: missing {missing}, unexpected {unexpected}")
-        values = {name: value if isinstance(value, Tensor) else Tensor(np.array(value)) for name, value in state.items()}
+        values = {
+            name: value if isinstance(value, Tensor) else Tensor(np.array(value)) for name, value in state.items()
+        }
         for name, tensor in own.items():
             if values[name].shape != tensor.shape:
                 raise ValueError(f"{name!r} has shape {values[name].shape}, but this {owner} needs {tensor.shape}")

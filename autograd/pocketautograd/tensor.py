@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pocketautograd import dtypes, primitives
-from pocketautograd.backward import Operation, propagate
+from pocketautograd.backward import Hook, Operation, propagate
 from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
+from pocketautograd.familiar import Familiar
 from pocketautograd.indexing import select
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.methods import Methods
@@ -23,37 +25,39 @@ _ABSORBED = {"f": _NUMBERS, "i": (bool, int), "u": (bool, int), "b": (bool,)}  #
 _new, _ndarray = object.__new__, np.ndarray
 
 
-class Tensor(Methods):
+class Tensor(Methods, Familiar):
     """An n-dimensional array with gradients.
 
     `data` is copied. An array keeps its dtype; Python floats become float32 and Python ints int64.
     """
 
-    __array_priority__ = 1000  # so that `array * tensor` comes to us
     _data: Any  # a NumPy array, or while tracing a node or variable of the trace
     requires_grad = False
     _origin: Operation | None = None
     _grad: Tensor | None = None
+    label = ""  # its name in print_graph
+    _hooks: tuple[Hook, ...] = ()
     _weak = False  # a float64 scalar that promotes as a Python float does
     _address = 0  # set once the tensor has memory of its own, which may then be written in place
     _written = 0  # when it was last assigned
     _writers: tuple[list[int], ...] = ()  # when each compiled program that assigns it last ran
 
-    def __init__(self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None, label: str = ""
+    ) -> None:
         if isinstance(data, Tensor):
             self._data = (data if dtype is None else data.astype(dtype)).detach()._data
         else:
             array = np.array(data, dtype)
-            if dtype is None and array.dtype == FLOAT64 and not isinstance(data, np.ndarray | np.generic):
-                array = array.astype(FLOAT32)
-            elif dtype is None and requires_grad and array.dtype.kind == "i" and not isinstance(data, np.ndarray):
+            untyped = dtype is None and not isinstance(data, np.ndarray | np.generic)
+            if untyped and (array.dtype == FLOAT64 or (requires_grad and array.dtype.kind == "i")):
                 array = array.astype(FLOAT32)
             dtypes.checked(array.dtype)
             self._data = array if modes.tracer is None else modes.tracer.constant(array)
         if requires_grad:
-            if self.dtype.kind != "f":
-                raise TypeError(f"only float tensors can have gradients, and this one is {self.dtype}")
-            self.requires_grad = True
+            self.requires_grad_()
+        if label:
+            self.label = label
 
     @staticmethod
     def _wrap(data: Any) -> Tensor:
@@ -63,6 +67,7 @@ class Tensor(Methods):
 
     def _apply(self, primitive: Primitive, *others: Tensor, **params: Any) -> Tensor:
         """Run or trace `primitive` on this tensor and `others`, and record it for backward."""
+        data: Any
         if modes.tracer is not None:
             data = modes.tracer.record(primitive, (self, *others), params)
         else:
@@ -87,6 +92,8 @@ class Tensor(Methods):
                     result.requires_grad = True
                     result._origin = Operation(primitive, inputs, params, data)
                     break
+        if modes.watcher is not None:
+            modes.watcher.made(primitive.name, (self, *others), result, result._origin)
         return result
 
     # Operands
@@ -315,6 +322,27 @@ class Tensor(Methods):
             modes.tracer.gradients.write(self, gradient)
         else:
             self._grad = gradient
+
+    @property
+    def grad_fn(self) -> Operation | None:
+        """The operation that made this tensor, or None for a leaf."""
+        return self._origin
+
+    def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:
+        """Call `function(gradient)` in each backward pass, until the result's `remove()`. It may return a new one."""
+        if not self.requires_grad:
+            raise RuntimeError("this tensor doesn't require a gradient, so a hook on it would never be called")
+        owner = self._origin or self
+        hook = Hook(function, weakref.ref(owner))
+        owner._hooks += (hook,)
+        return hook
+
+    def retain_grad(self) -> None:
+        """Have `backward` fill in this computed tensor's `grad`, as it does a leaf's."""
+        if not self.requires_grad:
+            raise RuntimeError("this tensor doesn't require a gradient, so there is none to retain")
+        if self._origin is not None:
+            self._origin.retained = weakref.ref(self)
 
     def zero_grad(self) -> None:
         """Forget the accumulated gradient."""

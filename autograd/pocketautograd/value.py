@@ -25,6 +25,8 @@ def _unary(op: str) -> Callable[[Value], Value]:
         result = Value(forward(np.float64(self.data)))
         if modes.grad:
             result.op, result.parents, result._operands, result._time = op, (self,), (self.data,), tick()
+        if modes.watcher is not None:
+            modes.watcher.made(op, [self], result, result)
         return result
 
     return method
@@ -37,13 +39,15 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
         if not isinstance(b, Value):
             if not isinstance(b, float | int | Real):
                 return NotImplemented  # type: ignore[no-any-return]
-            b = Value(b)
+            b = Constant(b)
         if swap:
             a, b = b, a
         result = Value(forward(a.data, b.data))
         if modes.grad:
             result.op, result.parents = op, (a, b)
             result._operands, result._time = (a.data, b.data), tick()
+        if modes.watcher is not None:
+            modes.watcher.made(op, [a, b], result, result)
         return result
 
     return method
@@ -52,9 +56,10 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
 class Value:
     """A number, `data`, that remembers how it was computed: by the operation `op`, from its `parents`."""
 
-    __slots__ = ("_operands", "_time", "data", "grad", "label", "op", "parents")
+    __slots__ = ("_operands", "_time", "data", "grad", "label", "op", "parents", "place")
     _operands: tuple[float, ...]  # the parents' data when it was computed
     _time: int
+    place: str  # the user's line, noted under detect_anomaly
 
     def __init__(self, data: SupportsFloat, label: str = "") -> None:
         self.data = float(data)
@@ -98,11 +103,14 @@ class Value:
 
     def backward(self, gradient: float = 1.0, retain_graph: bool = True) -> None:
         """Add d(self)/d(leaf) to every leaf's `grad`, and set that of each value between. The graph is always kept."""
-        history = self.history()
+        history, watcher = self.history(), modes.watcher
         for value in history:
             value.grad = 0.0
         self.grad += gradient
         for value in reversed(history):
+            if watcher is not None:
+                shares = zip(value.parents, value.shares(value.grad), strict=True)
+                watcher.passed(value.op, value.grad, [g for x, g in shares if not isinstance(x, Constant)], value)
             if value.op in _PLAIN:
                 (a, b), (left, right) = value.parents, _RULES[value.op]
                 x, y = value._operands
@@ -155,3 +163,9 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value(data={self.data}, grad={self.grad}{f', label={self.label!r}' if self.label else ''})"
+
+
+class Constant(Value):
+    """A plain number in an expression, such as the 2 of `x ** 2`. Nobody asks for its gradient."""
+
+    __slots__ = ()

@@ -1,23 +1,9 @@
 """Starting values for weights."""
 
-from typing import TypeAlias
+from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-
-Seed: TypeAlias = "int | np.integer | np.random.Generator | None"
-
-_unseeded = np.random.default_rng()
-
-
-def manual_seed(seed: int) -> None:
-    """Make layers that are built without a `seed` repeatable from here on."""
-    _unseeded.bit_generator.state = np.random.default_rng(seed).bit_generator.state
-
-
-def source(seed: Seed) -> np.random.Generator:
-    """The random numbers that `seed` stands for."""
-    return _unseeded if seed is None else np.random.default_rng(seed)
 
 
 def uniform(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

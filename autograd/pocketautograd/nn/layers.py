@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pocketautograd.nn.init import SCHEMES, Seed, source
+from pocketautograd.nn.init import SCHEMES
 from pocketautograd.nn.module import Module, Parameter
+from pocketautograd.seeding import Seed, source
 from pocketautograd.tensor import Tensor
 
 T = TypeVar("T")

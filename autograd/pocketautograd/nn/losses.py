@@ -24,7 +24,7 @@ def hinge(score: Tensor, label: Any, margin: float = 1.0, *, reduction: str = "m
 
 
 def cross_entropy(logits: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
-    """Negative log-likelihood under `logits` [..., classes] of integer classes [...] or probabilities [..., classes]."""
+    """Negative log-likelihood under `logits` [..., n] of integer classes [...] or probabilities [..., n]."""
     target = target if isinstance(target, Tensor) else Tensor(target)
     log_p = logits.log_softmax(axis=-1)
     if target.dtype.kind == "f" and target.shape == logits.shape:

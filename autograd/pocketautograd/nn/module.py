@@ -27,7 +27,9 @@ class Module(Stateful):
 
     def state_dict(self) -> dict[str, Tensor]:
         """Every tensor held, learned or not, by a dotted name such as `layers.0.weight`. The tensors are live."""
-        return {name: member for name, member in _walk("", self, set()) if isinstance(member, Tensor) and member.is_leaf}
+        return {
+            name: member for name, member in _walk("", self, set()) if isinstance(member, Tensor) and member.is_leaf
+        }
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The `Parameter`s and the tensors that require a gradient, each once, with their dotted names."""
