@@ -45,7 +45,7 @@ class Brain:
 
     def read(self, state, name):
         field = self.exported.fields[name]
-        return np.frombuffer(state, field.dtype, field.count, field.offset).reshape(field.shape)
+        return np.frombuffer(state, field.dtype, field.size, field.offset).reshape(field.shape)
 
 
 @pytest.fixture(scope="session", name="run")

@@ -201,7 +201,7 @@ def test_ram_chooses_the_largest_replay_that_fits(tmp_path):
     agent = DQN(Box(-5, 5, (4,)), Discrete(2), batch_size=32)
     exported = agent.export(tmp_path / "brain.c", learner=True, ram=256 * 1024)
     assert 255 * 1024 < exported.ram <= 256 * 1024
-    assert exported.fields["memory_reward"].count > 1000
+    assert exported.fields["memory_reward"].size > 1000
     assert agent.memory.capacity > 100_000
     with pytest.raises(UsageError, match=r"needs [\d,]+ bytes of RAM, not 65,536; lower buffer_size"):
         agent.export(tmp_path / "small.c", learner=True, ram=64 * 1024)

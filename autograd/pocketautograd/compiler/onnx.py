@@ -82,12 +82,16 @@ class _Printer:
         self.names, self.first_input = names, first_input
         self.values: dict[Node, str] = {}
         self.nodes: list[NodeProto] = []
+        self.emitted: dict[str, str] = {}
         self.initializers: dict[Any, TensorProto] = {}
         self.outputs: list[ValueInfoProto] = []
 
     def emit(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(operator, inputs, [f"value{len(self.nodes)}"], **attributes))
-        return str(self.nodes[-1].output[0])
+        """The name of an operator's result. The same work is never printed twice."""
+        if (key := repr((operator, inputs, attributes))) not in self.emitted:
+            self.emitted[key] = f"value{len(self.nodes)}"
+            self.nodes.append(helper.make_node(operator, inputs, [self.emitted[key]], **attributes))
+        return self.emitted[key]
 
     def constant(self, values: Any, dtype: DType = INT64) -> str:
         array = np.asarray(values, dtype)

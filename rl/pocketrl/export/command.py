@@ -6,11 +6,10 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from pocketrl.cli.options import Count, Network, load_agent
+from pocketrl.cli.options import Count, Network, Switch, load_agent
 from pocketrl.errors import UsageError
 
 _LEARNER = Parameter(group=Group("With --learner", sort_key=1))
-_SWITCH = Parameter(negative=())
 
 
 def export(
@@ -19,9 +18,9 @@ def export(
     *,
     to: str | None = None,
     out: Path | None = None,
-    learner: Annotated[bool, _SWITCH] = False,
+    learner: Switch = False,
     prefix: str | None = None,
-    mask: Annotated[bool, _SWITCH] = False,
+    mask: Switch = False,
     network: Network = None,
     ram: Annotated[str | None, _LEARNER] = None,
     buffer_size: Annotated[Count | None, _LEARNER] = None,

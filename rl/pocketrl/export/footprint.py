@@ -19,7 +19,7 @@ ARGUMENT_BYTES = 6
 FIELD_BYTES = 16
 WRAPPER_BYTES = 150
 FRAME_BYTES = 256  # saved registers and spills, in a policy
-LEARNER_FRAME_BYTES = 1536
+LEARNER_FRAME_BYTES = 1024
 
 
 class Footprint(NamedTuple):

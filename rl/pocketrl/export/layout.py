@@ -1,5 +1,6 @@
 """Where each tensor lives in exported C: in the state struct if any routine changes it, or else in a const array."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -55,9 +56,9 @@ class Field(NamedTuple):
     offset: int = 0
 
     @property
-    def count(self) -> int:  # type: ignore[override]
-        """Its length."""
-        return int(np.prod(self.shape))
+    def size(self) -> int:
+        """Its number of elements."""
+        return math.prod(self.shape)
 
 
 class Struct:
@@ -67,9 +68,11 @@ class Struct:
     """
 
     def __init__(self, routines: Iterable[Routine], update: Routine, names: Mapping[str, Tensor]) -> None:
-        changed = {id(tensor): tensor for each in routines for slot in each.written for tensor in [each.tensors[slot]]}
+        changed = {id(each.tensors[slot]): each.tensors[slot] for each in routines for slot in sorted(each.written)}
         called = {id(tensor): identifier(name) for name, tensor in names.items()}
-        arrays = {WORK + name: (dtype, (length,)) for name, (dtype, length) in scratch_arrays(update.program).items()}
+        arrays: dict[str, tuple[DType, Shape]] = {
+            WORK + name: (dtype, (length,)) for name, (dtype, length) in scratch_arrays(update.program).items()
+        }
         self.work = list(arrays)
         self.members: dict[int, str] = {}  # by the id of a tensor
         self.starts: dict[str, Array] = {}
@@ -88,11 +91,11 @@ class Struct:
 
     def _add(self, name: str, dtype: DType, shape: Shape) -> None:
         self.fields[name] = Field(name, dtype, shape, self.bytes)
-        self.bytes += self.fields[name].count * dtype.itemsize
+        self.bytes += self.fields[name].size * dtype.itemsize
 
     def __str__(self) -> str:
         members = ["uint64_t build;", "uint64_t checksum;"]
         for field in self.fields.values():
             shape = f" /* {' x '.join(map(str, field.shape))} */" * (len(field.shape) > 1)
-            members.append(f"{c_type(field.dtype)} {field.name}[{field.count}];{shape}")
+            members.append(f"{c_type(field.dtype)} {field.name}[{field.size}];{shape}")
         return "typedef struct $p_state {\n" + textwrap.indent("\n".join(members), "    ") + "\n} $p_state;"

@@ -14,7 +14,7 @@ from pocketautograd.compiler.target import SCALAR
 from pocketautograd.compiler.trace import Tracer
 from pocketautograd.dtypes import Shape
 from pocketrl.export.codes import Codes
-from pocketrl.memory.transitions import Streams, Transitions
+from pocketrl.memory.transitions import Transitions
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
@@ -39,7 +39,7 @@ def policy_routine(agent: Agent, codes: Codes) -> Routine:
     return _deciding(agent, agent.best_action, codes)
 
 
-def learner_routines(agent: Agent, streams: Streams, codes: Codes) -> dict[str, Routine]:
+def learner_routines(agent: Agent, codes: Codes) -> dict[str, Routine]:
     """All that a learner does, by name."""
 
     def reseed(seed: Tensor) -> None:
@@ -48,7 +48,7 @@ def learner_routines(agent: Agent, streams: Streams, codes: Codes) -> dict[str, 
 
     def observe(action: Tensor, mask: Tensor | None = None, next_mask: Tensor | None = None, **rest: Tensor) -> None:
         raw = action.astype(agent.actions.dtype)
-        agent.take(Transitions(action=raw, mask=mask, next_mask=next_mask, **rest), streams)
+        agent.take(Transitions(action=raw, mask=mask, next_mask=next_mask, **rest), agent.stream)
 
     hasher = Generator(0)
     step = {

@@ -16,7 +16,6 @@ from pocketrl.export.header import print_header
 from pocketrl.export.layout import WORK, Constants, Struct
 from pocketrl.export.routines import Routine, action_dtype, learner_routines, policy_routine
 from pocketrl.export.text import escaped, with_prefix
-from pocketrl.memory.transitions import Streams
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
@@ -38,10 +37,8 @@ class Source:
             raise UsageError("The operation 'assign' can't be exported in a policy, which has no state to change.")
         self.struct: Struct | None = None
         if learner is not None:
-            streams = Streams(1, learner.observations.width)
-            routines |= learner_routines(learner, streams, self._codes)
-            names = {**learner.state(), **{f"episode.{name}": x for name, x in streams.state_dict().items()}}
-            self.struct = Struct(routines.values(), routines["update"], names)
+            routines |= learner_routines(learner, self._codes)
+            self.struct = Struct(routines.values(), routines["update"], learner.state())
         width = agent.actions.mask_width
         everything = self._constants.name(np.ones(width, np.uint8)) if width else "NULL"
         self._parts = [self._routine(name, routine) for name, routine in routines.items()]
@@ -87,7 +84,7 @@ class Source:
         for field in struct.fields.values():
             start = struct.starts.get(field.name)
             values = self._constants.name(start) if start is not None and start.any() else "NULL"
-            rows.append(f"    {{offsetof($p_state, {field.name}), {field.dtype.itemsize}, {field.count}, {values}}},")
+            rows.append(f"    {{offsetof($p_state, {field.name}), {field.dtype.itemsize}, {field.size}, {values}}},")
         wipe = [f"    memset(state->{name}, 0, sizeof state->{name});" for name in struct.work]
         return templates.LEARNER.format(
             size=struct.bytes, count=len(rows), fields="\n".join(rows), everything=everything, wipe="\n".join(wipe)

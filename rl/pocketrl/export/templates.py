@@ -132,7 +132,8 @@ int $p_init($p_state *state, uint64_t seed) {{
     memset(state, 0, sizeof *state);
     for (size_t field = 0; field < {count}; field++) {{
         const size_t bytes = $p_fields[field].size * $p_fields[field].count;
-        if ($p_fields[field].start) memcpy((unsigned char *)state + $p_fields[field].offset, $p_fields[field].start, bytes);
+        const void *start = $p_fields[field].start;
+        if (start) memcpy((unsigned char *)state + $p_fields[field].offset, start, bytes);
     }}
     state->build = $P_BUILD;
     state->checksum = $p_sum(state);

@@ -18,6 +18,7 @@ from pocketrl.export.source import Source
 from pocketrl.export.templates import SIGNATURE
 from pocketrl.export.text import checked_prefix, identifier
 from pocketrl.files.atomic import replace, writable
+from pocketrl.imports import extra
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
@@ -68,8 +69,8 @@ def write(
     to = _format(file, to)
     if to == "onnx" and (learner or prefix is not None):
         raise UsageError(f"An ONNX model is a policy alone; for a {'learner' if learner else 'prefix'}, export to C.")
-    if not learner and (extra := [*settings, *["ram"] * (ram is not None)]):
-        raise UsageError(f"{extra[0]} applies only to a learner; add --learner (in Python, learner=True).")
+    if not learner and (given := [*settings, *["ram"] * (ram is not None)]):
+        raise UsageError(f"{given[0]} applies only to a learner; add --learner (in Python, learner=True).")
     if ram is not None and (not isinstance(ram, Integral) or ram <= 0):
         raise UsageError(f"ram must be a whole number of bytes above 0, not {ram!r}.")
     for name, tensor in (agent.state() if learner else agent.policy_state()).items():
@@ -107,10 +108,9 @@ def _write_c(source: Source, file: Path, prefix: str, contents: str) -> Export:
 
 
 def _write_onnx(agent: Agent, file: Path, mask: bool) -> Export:
-    try:
-        from pocketrl.export.model import policy_model
-    except ModuleNotFoundError as error:
-        raise UsageError("Exporting to ONNX needs an extra: pip install 'pocketrl[onnx]'") from error
+    extra("onnx", "onnx")
+    from pocketrl.export.model import policy_model
+
     model = policy_model(agent, masked=mask)
     replace(file, model.SerializeToString())
     inputs, outputs = (" and ".join(value.name for value in side) for side in (model.graph.input, model.graph.output))
