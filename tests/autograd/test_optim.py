@@ -63,19 +63,10 @@ def test_steps_follow_the_published_formulas(backend, make, expected):
 def test_a_parameter_without_a_gradient_waits_for_its_next_one(backend):
     optimizer, step = stepper(lambda p: optim.AdamW(p, 0.1, weight_decay=0.5))
     step = jit(step)
-    for count in 1, 2, 1, 1, 2:
+    for count in 2, 1, 1, 1, 2:
         step(count)
     for parameter, w, steps in zip(optimizer.parameters, START, (5, 2), strict=True):
         assert_allclose(parameter.numpy(), textbook_adam(w, steps, shrink=0.5), rtol=1e-10)
-
-
-def test_a_step_compiled_before_parameters_fell_out_of_step_is_not_run_wrongly(monkeypatch):
-    monkeypatch.setenv("POCKETRL_JIT", "1")
-    _, step = stepper(optim.Adam)
-    bound = jit(step).bind()
-    step(1)
-    with pytest.raises(RuntimeError, match="missed one"):
-        bound()
 
 
 def test_a_restored_or_copied_optimiser_continues_alike():

@@ -1,17 +1,15 @@
 """SGD, Adam and AdamW, with PyTorch's formulas and defaults."""
 
 import math
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from pocketautograd.control import check, when
-from pocketautograd.functions import concatenate, where, zeros
+from pocketautograd.functions import where, zeros, zeros_like
 from pocketautograd.modes import is_tracing, no_grad
 from pocketautograd.state import Stateful
-from pocketautograd.tensor import Setting, Tensor
+from pocketautograd.tensor import Setting, Tensor, as_tensor
 
 
 class Optimizer(Stateful):
@@ -66,7 +64,6 @@ class SGD(Optimizer):
         self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters] if momentum else []
 
     def step(self) -> None:
-        lr = _number(self._lr)
         with no_grad():
             for index, parameter in enumerate(self.parameters):
                 if (direction := parameter.grad) is None:
@@ -77,17 +74,14 @@ class SGD(Optimizer):
                     velocity = _flushed(self.momentum * self.velocities[index] + direction)
                     self.velocities[index].assign(velocity)
                     direction = direction + self.momentum * velocity if self.nesterov else velocity
-                parameter.assign(parameter - lr * direction)
+                parameter.assign(parameter - self._lr * direction)
 
     def state_dict(self) -> dict[str, Tensor]:
         return super().state_dict() | {f"velocity.{index}": v for index, v in enumerate(self.velocities)}
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba, 2015). `weight_decay` is an L2 penalty, added to the gradient.
-
-    The moments of all parameters lie end to end in two vectors, so a step is one pass however many layers there are.
-    """
+    """Adam (Kingma and Ba, 2015). `weight_decay` is an L2 penalty, added to the gradient."""
 
     decoupled = False
 
@@ -103,67 +97,42 @@ class Adam(Optimizer):
         self.betas = _require_range("betas[0]", betas[0], below=1), _require_range("betas[1]", betas[1], below=1)
         self.eps = _require_range("eps", eps)
         self.weight_decay = _require_range("weight_decay", weight_decay)
-        self._offsets = [0, *accumulate(parameter.size for parameter in self.parameters)]
-        dtype = np.result_type(*{parameter.dtype for parameter in self.parameters})
-        self.mean = zeros((self._offsets[-1],), dtype)
-        self.square = zeros((self._offsets[-1],), dtype)
-        self.steps = zeros((len(self.parameters),), np.int64)
-        # Once a parameter has missed a step it needs its own bias correction, so each is then updated separately.
-        self._in_step = True
+        self.means = [zeros_like(parameter) for parameter in self.parameters]
+        self.squares = [zeros_like(parameter) for parameter in self.parameters]
+        self.steps = zeros(len(self.parameters), np.int64)  # each parameter's own, since it may miss some
 
     def step(self) -> None:
-        gradients = {index: g for index, p in enumerate(self.parameters) if (g := p.grad) is not None}
-        if not gradients:
-            return
-        self._compare_steps()
-        self._in_step &= len(gradients) == len(self.parameters)
+        gradients = [parameter.grad for parameter in self.parameters]
+        moving = [gradient is not None for gradient in gradients]
+        (beta1, beta2), decay, tracing = self.betas, self.weight_decay, is_tracing()
+        # An update needs no graph, so eagerly its formulas run on bare arrays and floats, in half the time.
+        lr: Any = self._lr if tracing else self._lr.item()
+        steps: Any = self.steps if tracing else self.steps.data
         with no_grad():
-            if self._in_step:
-                if is_tracing():
-                    check(self.steps == self.steps[0], _OUT_OF_STEP, RuntimeError)
-                self.steps.assign(self.steps + 1)
-                self._update(self.parameters, list(gradients.values()), self.mean, self.square, self.steps[0])
-                return
-            for index, gradient in gradients.items():
-                span = slice(self._offsets[index], self._offsets[index + 1])
-                mean, square, steps = self.mean[span], self.square[span], self.steps[index] + 1
-                self._update([self.parameters[index]], [gradient], mean, square, steps)
-                self.mean[span], self.square[span], self.steps[index] = mean, square, steps
+            steps += 1 if all(moving) else np.array(moving)
+            t: Any = (steps if all(moving) else steps + (steps == 0)).astype(np.float64)
+            flushing = tracing or (t % _FLUSH_EVERY == 0).any()
 
-    def _update(
-        self, parameters: list[Tensor], gradients: list[Tensor], mean: Tensor, square: Tensor, steps: Tensor
-    ) -> None:
-        """Take step number `steps` for `parameters`, whose moments lie end to end in `mean` and `square`."""
-        (beta1, beta2), t, lr = self.betas, _number(steps), _number(self._lr)
-        if self.weight_decay and not self.decoupled:
-            gradients = [g + self.weight_decay * p for g, p in zip(gradients, parameters, strict=True)]
-        join: Any = concatenate if is_tracing() else np.concatenate
-        gradient = join([_array(g).reshape(-1) for g in gradients])
-        mean.assign(m := beta1 * _array(mean) + (1 - beta1) * gradient)
-        square.assign(v := beta2 * _array(square) + (1 - beta2) * (gradient * gradient))
+            # Both bias corrections are folded into scalars, which saves two divisions per weight.
+            root = (1 - beta2**t) ** 0.5
+            rates, floors = _numbers(lr * root / (1 - beta1**t)), _numbers(self.eps * root)
 
-        # Both bias corrections are folded into scalars, which saves two divisions per weight.
-        root = (1 - beta2**t) ** 0.5
-        change = m * (lr * root / (1 - beta1**t)) / (v**0.5 + self.eps * root)
-        end = 0
-        for parameter in parameters:
-            weights = _array(parameter)
-            if self.decoupled and self.weight_decay:
-                weights = weights * (1 - lr * self.weight_decay)
-            start, end = end, end + weights.size
-            parameter.assign(weights - change[start:end].reshape(weights.shape))
-        when(t % _FLUSH_EVERY == 0, lambda: (mean.assign(_flushed(mean)), square.assign(_flushed(square))))
-
-    def _compare_steps(self) -> None:
-        if not is_tracing():
-            self._in_step = len(set(self.steps.tolist())) == 1
+            rows = zip(self.parameters, gradients, self.means, self.squares, rates, floors, strict=True)
+            for parameter, gradient, mean, square, rate, floor in rows:
+                if gradient is None:
+                    continue
+                w, g = (parameter, gradient) if tracing else (parameter._data, gradient._data)
+                m, v = (mean, square) if tracing else (mean.data, square.data)
+                if decay:
+                    w, g = (w * (1 - lr * decay), g) if self.decoupled else (w, g + decay * w)
+                new_m, new_v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * (g * g)
+                m[...], v[...] = (_flushed(new_m), _flushed(new_v)) if flushing else (new_m, new_v)
+                parameter.assign(w - rate * new_m / (new_v**0.5 + floor))
 
     def state_dict(self) -> dict[str, Tensor]:
-        return super().state_dict() | {"mean": self.mean, "square": self.square, "steps": self.steps}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._compare_steps()
+        moments = {f"mean.{index}": mean for index, mean in enumerate(self.means)}
+        moments |= {f"square.{index}": square for index, square in enumerate(self.squares)}
+        return super().state_dict() | moments | {"steps": self.steps}
 
 
 class AdamW(Adam):
@@ -182,33 +151,24 @@ class AdamW(Adam):
         super().__init__(parameters, lr, betas, eps, weight_decay)
 
 
-_OUT_OF_STEP = (
-    "this Adam step was compiled when all parameters had taken equally many steps, and some have since missed one; "
-    "apply jit to the function again, or give those parameters an optimiser of their own"
-)
-
 # A running average whose gradient stays zero (a dead ReLU) decays into denormal floats, which many CPUs handle
 # tens of times slower. This is far below any useful value and far above float32's denormals.
 _NEGLIGIBLE = 1e-28
-_FLUSH_EVERY = 32  # steps: too few to decay from negligible to denormal at any rate from 0.5 up
+_FLUSH_EVERY = 32  # eager steps: too few to decay from negligible to denormal at any rate from 0.5 up
 
 
-def _array(tensor: Tensor) -> Any:
-    """An update needs no graph, so eagerly its formulas run on the bare array, in half the time."""
-    return tensor if is_tracing() else tensor._data
+def _flushed(average: Any) -> Tensor:
+    return where(abs(average) < _NEGLIGIBLE, 0.0, as_tensor(average))
 
 
-def _number(scalar: Tensor) -> Any:
-    """Likewise a Python float, or while tracing a tensor that promotes like one."""
+def _numbers(vector: Any) -> list[Any]:
+    """The elements as Python floats, or while tracing as tensors that promote like them."""
     if not is_tracing():
-        return float(scalar)
-    traced = scalar.astype(np.float64).detach()
-    traced._weak = True
-    return traced
-
-
-def _flushed(average: Tensor) -> Tensor:
-    return where(average.abs() < _NEGLIGIBLE, 0.0, average)
+        return list(vector.tolist())
+    numbers = list(vector)
+    for number in numbers:
+        number._weak = True
+    return numbers
 
 
 def _require_range(name: str, value: float, below: float = math.inf) -> float:
