@@ -20,7 +20,7 @@ from pocketautograd.modes import tick
 from pocketautograd.primitives import Primitive
 from pocketautograd.tensor import Borrowed, Tensor
 
-_is_trained = operator.attrgetter("requires_grad")
+_training = operator.attrgetter("requires_grad", "_hooks")
 _FLOATS = (float, np.floating)
 _STATIC = (int, str, np.integer, np.bool_, range, np.dtype)  # part of the signature, by value
 
@@ -44,7 +44,7 @@ def signature(leaves: list[Any], captured: Container[int]) -> list[Any]:
     for leaf in leaves:
         if isinstance(leaf, Tensor) and id(leaf) not in captured:
             data, twin = leaf._data, first.setdefault(id(leaf), len(marks))
-            marks.append((data.shape, data.dtype, leaf.requires_grad, leaf._origin is None, leaf._weak, twin))
+            marks.append((data.shape, data.dtype, _training(leaf), leaf._origin is None, leaf._weak, twin))
         elif isinstance(leaf, np.ndarray):
             marks.append((leaf.shape, leaf.dtype))
         elif isinstance(leaf, _FLOATS):
@@ -84,6 +84,7 @@ class Traced:
                 if id(leaf) not in twins:
                     twins[id(leaf)] = tensor = self.tracer.argument(leaf.shape, leaf.dtype)
                     tensor.requires_grad, tensor._weak, tensor._grad = leaf.requires_grad, leaf._weak, leaf._grad
+                    tensor._hooks = leaf._hooks
                     if leaf._origin is not None:
                         _cut_off(tensor, (leaf,))
                 leaf = twins[id(leaf)]
@@ -122,7 +123,7 @@ class Compiled:
         self._kept = [leaf for i, leaf in enumerate(leaves) if i not in variables]  # so that their ids stay theirs
         self.captured = [tensor for tensor in tracer.tensors if tensor is not None]
         self._floats = [tensor for tensor in self.captured if tensor.dtype.kind == "f"]
-        self._trained = [tensor.requires_grad for tensor in self._floats]
+        self._trained = list(map(_training, self._floats))
         self._lock = threading.Lock()
 
         def buffer(variable: Variable | None) -> Tensor | None:
@@ -144,7 +145,7 @@ class Compiled:
         for who, room in self._gradients_in:
             if (_owner(who, leaves)._grad is None) != (room is None):
                 return False
-        return list(map(_is_trained, self._floats)) == self._trained
+        return list(map(_training, self._floats)) == self._trained
 
     def __call__(self, leaves: list[Any]) -> Any:
         def result(leaf: Any) -> Any:

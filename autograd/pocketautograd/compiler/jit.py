@@ -36,8 +36,8 @@ def _has_llvm() -> bool:
 
 
 def is_compiling() -> bool:
-    """Whether `jit` makes native code: it doesn't with POCKETRL_JIT=0, or without llvmlite."""
-    return os.environ.get("POCKETRL_JIT") != "0" and _has_llvm()
+    """Whether `jit` makes native code: not with POCKETRL_JIT=0, under `detect_anomaly`, or without llvmlite."""
+    return modes.watcher is None and os.environ.get("POCKETRL_JIT") != "0" and _has_llvm()
 
 
 def _as_argument(leaf: Any) -> Any:

@@ -44,10 +44,10 @@ def plan(items: list[Group | Control], target: Target) -> Plan:
     lifetimes: dict[Buffer, list[int]] = {}
     _mark(items, stored, lifetimes, 0)
     if not target.typed_memory:
-        return Plan(stored, lifetimes, {None: _place(lifetimes, ALIGNMENT)})
+        return Plan(stored, lifetimes, {None: _place(lifetimes)})
     arenas: dict[DType | None, int] = {}
     for dtype in dict.fromkeys(buffer.dtype for buffer in lifetimes):
-        arenas[dtype] = _place({b: life for b, life in lifetimes.items() if b.dtype == dtype}, dtype.itemsize)
+        arenas[dtype] = _pack({b: life for b, life in lifetimes.items() if b.dtype == dtype})
     return Plan(stored, lifetimes, arenas)
 
 
@@ -69,7 +69,7 @@ def _mark(items: list[Group | Control], stored: set[object], lifetimes: dict[Buf
     return time
 
 
-def _place(lifetimes: dict[Buffer, list[int]], alignment: int) -> int:
+def _place(lifetimes: dict[Buffer, list[int]]) -> int:
     """In order of birth, take the space of that size that was freed last, which is likeliest to be in cache."""
     live: list[tuple[int, int, int]] = []  # a heap of (last use, size, offset)
     free: dict[int, list[int]] = {}  # offsets, by size
@@ -79,7 +79,7 @@ def _place(lifetimes: dict[Buffer, list[int]], alignment: int) -> int:
             _, size, offset = heapq.heappop(live)
             free.setdefault(size, []).append(offset)
         size = buffer.size * buffer.dtype.itemsize
-        boundary = alignment if size > 8 else min(alignment, 8)
+        boundary = ALIGNMENT if size > 8 else 8
         size += -size % boundary
         # A larger space is taken whole, so that it serves its own size again afterwards.
         if fitting := [room for room, offsets in free.items() if offsets and size <= room <= 16 * size]:
@@ -89,4 +89,17 @@ def _place(lifetimes: dict[Buffer, list[int]], alignment: int) -> int:
             buffer.offset = total + -total % boundary
             total = buffer.offset + size
         heapq.heappush(live, (last, size, buffer.offset))
-    return total + -total % alignment
+    return total + -total % ALIGNMENT
+
+
+def _pack(lifetimes: dict[Buffer, list[int]]) -> int:
+    """First fit, largest first: a device has little memory and no cache, and this leaves the fewest gaps."""
+    placed: list[tuple[int, int, int, int]] = []  # start, end, first use, last use
+    for buffer, (first, last) in sorted(lifetimes.items(), key=lambda entry: -entry[0].size):
+        size, buffer.offset = buffer.size * buffer.dtype.itemsize, 0
+        for start, end, *_ in sorted(other for other in placed if other[2] <= last and first <= other[3]):
+            if buffer.offset + size <= start:
+                break
+            buffer.offset = max(buffer.offset, end)
+        placed.append((buffer.offset, buffer.offset + size, first, last))
+    return max(end for _, end, *_ in placed)
