@@ -126,8 +126,7 @@ class Agent(Learner):
                 pause = amount("checkpoint_seconds", checkpoint_seconds, whole=False)
                 callbacks.append(reporters.periodically(pause, lambda _: save()))
             if progress:
-                title = f"{self.name.upper()} on {self.env_name or type(env).__name__}"
-                callbacks.append(logs.enter_context(reporters.on_screen(title, steps, seconds)))
+                callbacks.append(logs.enter_context(reporters.on_screen(self, steps, seconds)))
             attachment.loop.prepare()
             return run(self, attachment, callbacks, save)
 

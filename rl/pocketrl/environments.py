@@ -33,10 +33,11 @@ def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
         return make_world(name, **args) if world_name(name) else make_env(name, **args)
     except (ValueError, gymnasium.error.Error) as error:
         raise UsageError(str(error)) from error
-    except TypeError as error:
+    except (TypeError, LookupError, AssertionError) as error:
         if not args:
             raise
-        raise UsageError(f"{name} can't be made with {args}: {str(error).split(' was raised from')[0]}") from error
+        reason = f"it doesn't know {error}" if isinstance(error, KeyError) else str(error).split(" was raised from")[0]
+        raise UsageError(f"{name} can't be made with {args}: {reason}") from error
 
 
 def make_gym(name: str, args: Mapping[str, Any] | None = None, render_mode: str | None = None) -> Any:

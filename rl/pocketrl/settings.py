@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 from pocketrl import limits
@@ -176,6 +176,7 @@ def _checked(setting: "Field[Any]", value: Any) -> Any:
 def _number(setting: "Field[Any]", value: Any) -> float:
     low, high, whole = setting.metadata["low"], setting.metadata["high"], setting.type is not float
     number: Any = value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = int(number) if isinstance(number, Integral) else float(number)
     if not low <= number <= min(high, 1e300) or (whole and number % 1):
         span = f"from {low:,} to {high:,}" if high < 2**53 else f"of at least {low}"
         raise SettingError(f"{setting.name} must be a {'whole' if whole else 'finite'} number {span}, not {value!r}.")

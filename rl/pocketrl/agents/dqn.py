@@ -7,9 +7,11 @@ from pocketautograd import Tensor, maximum, minimum, nn, no_grad, ones, optim, w
 from pocketrl.agents.off_policy import OffPolicy
 from pocketrl.learner import Choice
 from pocketrl.memory.replay import Batch
+from pocketrl.memory.transitions import Streams, Transitions
 from pocketrl.settings import DQNSettings
 from pocketrl.state import blend, counter
 
+CUT = False
 HUBER = 10.0  # errors beyond this many typical rewards pull no harder
 
 
@@ -35,17 +37,26 @@ class DQN(OffPolicy):
         value, advantage = outputs[:, :1], outputs[:, 1:]
         return value + advantage - advantage.mean(axis=1, keepdims=True)
 
+    def greedy(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """The coded actions [n] of highest present value."""
+        with no_grad():
+            return self.q(self.network, self.features(obs)).masked(mask).argmax(axis=1)
+
     def exploration(self) -> Tensor:
         remaining = 1 - minimum((self.clock - self.exploring_since) / maximum(self.dial.explore_steps, 1e-9), 1)
         remaining = where(self.dial.explore_steps > 0, remaining, 0)
         return self.dial.epsilon_end + (1 - self.dial.epsilon_end) * remaining
 
     def choose(self, obs: Tensor, mask: Tensor | None) -> Choice:
-        with no_grad():
-            greedy = self.q(self.network, self.features(obs)).masked(mask).argmax(axis=1)
         random = self.rng.choice(ones((len(obs), self.actions.outputs), bool) if mask is None else mask)
         explore = self.rng.uniform(len(obs)) < self.exploration()
-        return Choice(self.actions.decode(where(explore, random, greedy)))
+        return Choice(self.actions.decode(where(explore, random, self.greedy(obs, mask))))
+
+    def remember(self, step: Transitions, streams: Streams) -> None:
+        if self.settings.n_step > 1 and CUT:
+            # As in Watkins's Q(λ): the rewards after an exploring move say nothing of the moves before it.
+            streams.unlink(self.actions.encode(step.action) != self.greedy(step.obs, step.mask))
+        super().remember(step, streams)
 
     def targets(self, batch: Batch) -> Tensor:
         """What the values of the batch's actions should be: [n]."""

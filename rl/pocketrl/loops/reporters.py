@@ -1,5 +1,7 @@
 """The callbacks behind `train`'s `progress`, `csv`, `tensorboard` and `checkpoint`."""
 
+from __future__ import annotations
+
 import csv
 import sys
 from collections.abc import Callable, Iterator
@@ -7,11 +9,15 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from pocketrl.errors import UsageError
 from pocketrl.imports import extra
 from pocketrl.loops.history import METRICS, Progress
 from pocketrl.loops.training import Callback
+
+if TYPE_CHECKING:
+    from pocketrl.agent import Agent
 
 
 def periodically(seconds: float, action: Callable[[Progress], None]) -> Callback:
@@ -27,11 +33,12 @@ def periodically(seconds: float, action: Callable[[Progress], None]) -> Callback
     return callback
 
 
-def on_screen(title: str, steps: int | None, seconds: float | None) -> AbstractContextManager[Callback]:
+def on_screen(agent: Agent, steps: int | None, seconds: float | None) -> AbstractContextManager[Callback]:
     """Shows progress on standard error, as the command line does."""
     from pocketrl.cli.display import Meter, display  # only a run that shows progress pays for importing it
 
-    return display(title, Meter(steps, seconds), sys.stderr)
+    title = f"{agent.name.upper()} on {agent.env_name or 'your environment'}"
+    return display(title, Meter(steps, seconds), sys.stderr, agent)
 
 
 @contextmanager

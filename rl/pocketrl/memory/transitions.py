@@ -46,9 +46,13 @@ class Streams(Part):
         """Cut each stream whose row of `obs` [n, width] isn't where it had got to."""
         self.cut((obs != self.obs).any(axis=1))
 
+    def unlink(self, which: Tensor | bool) -> None:
+        """Keep the next transition of the streams marked in `which` [n] from being linked to their last."""
+        self.last.assign(where(which, 0, self.last))
+
     def cut(self, which: Tensor | bool) -> None:
         """Start new episodes in the streams marked in `which` [n]."""
-        self.last.assign(where(which, 0, self.last))
+        self.unlink(which)
         self.total.assign(where(which, 0, self.total))
 
 
