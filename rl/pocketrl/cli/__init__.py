@@ -1,5 +1,6 @@
 """The `pocketrl` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from pocketrl.cli.app import app_for
     from pocketrl.cli.failures import explain, short_warnings, signals_interrupt
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with signals_interrupt(), short_warnings():

@@ -26,7 +26,8 @@ def one_line(error: BaseException) -> str:
 
 def trace(error: BaseException) -> str:
     """The traceback of `error`, from where it enters the user's own code, if it does."""
-    return "".join(traceback.format_exception(type(error), error, _users_part(error) or error.__traceback__))
+    ours = None if isinstance(error, SyntaxError) else error.__traceback__  # A syntax error names its own place.
+    return "".join(traceback.format_exception(type(error), error, _users_part(error) or ours))
 
 
 def _users_part(error: BaseException) -> TracebackType | None:

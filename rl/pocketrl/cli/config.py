@@ -24,7 +24,7 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     "target_return": values.number,
     "seed": values.count,
     "resume": values.path,
-    "out": values.path,
+    "out": values.word,
     "policy_only": values.switch,
     "checkpoint_seconds": values.duration,
     "csv": values.path,
@@ -46,7 +46,7 @@ class Request(NamedTuple):
     target_return: float | None = None
     seed: int | None = None
     resume: Path | None = None
-    out: Path | None = None
+    out: str | None = None
     policy_only: bool | None = None
     checkpoint_seconds: float | None = None
     csv: Path | None = None
@@ -58,7 +58,7 @@ def request(config: str | None, settings: SettingFlags | None, **flags: Any) -> 
     """The values of the file `config`, overridden by the `settings` and other `flags` that aren't None."""
     written = {} if config is None else read_config(values.path("--config", config))
     given = {**flags, **(vars(settings) if settings else {})}
-    typed = {name: _read(name, value) for name, value in given.items() if value is not None}
+    typed = {name: _read(name, _flag(name), value) for name, value in given.items() if value is not None}
     for name, usage in (("env", "{}"), ("network", "--network {}")):
         if ":" in written.get(name, "") and name not in typed:
             raise UsageError(
@@ -75,7 +75,7 @@ def read_config(file: Path) -> dict[str, Any]:
     with document(file, HEADINGS) as table:
         if "env_arg" in table and "env_args" not in table:
             table["env_args"] = table.pop("env_arg")
-        return {name: _read(name, value) for name, value in table.items()}
+        return {name: _read(name, name, value) for name, value in table.items()}
 
 
 def config_text(options: Mapping[str, Any]) -> str:
@@ -96,9 +96,13 @@ def unknown_setting(name: str, others: Mapping[str, Any] = {}) -> UsageError:
     return unknown("setting", name[:60], [*others, *DECLARED])
 
 
-def _read(name: str, value: object) -> Any:
+def _flag(name: str) -> str:
+    return f"--{name.replace('env_args', 'env_arg').replace('_', '-')}"
+
+
+def _read(name: str, label: str, value: object) -> Any:
     if name in _READERS:
-        return _READERS[name](name, value)
+        return _READERS[name](label, value)
     if name in DECLARED:
-        return read_setting(name, value)
+        return read_setting(name, value, label)
     raise unknown_setting(name, _READERS)

@@ -167,7 +167,7 @@ def _picture(title: str, meter: Meter, console: Console) -> Group:
         return Group(*lines, Text("Getting ready...", "dim"))
     plain, share = console.options.ascii_only, meter.share
     if rows >= 2 and not plain:
-        plot = chart(meter.curve, width, rows, 1 if share is None else share)
+        plot = chart(meter.curve, width, rows, "return")
         lines += [Text.assemble((line[:MARGIN], "dim"), (line[MARGIN:], "green")) for line in plot]
     if share is not None:
         full, (done, ahead) = round(share * (width - MARGIN)), "#-" if plain else "━─"

@@ -21,6 +21,7 @@ _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MAX_NESTING}}}", re.MUL
 _ADVICE = {
     r"[\u201c\u201d\u2018\u2019\u201e]": 'Use straight quotes (").',
     r"[\u00a0\u200b\u202f\u3000\ufeff]": "It holds an invisible character or a special space; type it again.",
+    r"^```": "Delete the Markdown fences.",
     r"^\s*(//|;)": "A comment starts with #.",
     r"^[^=\[]*$|^\s*[\w-]+\s*:": "Write name = value.",
     r"=\s*(#.*)?$": "The value is missing.",

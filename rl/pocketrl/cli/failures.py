@@ -43,7 +43,12 @@ def _bad_flag(error: CycloptsError) -> str:
         if ours := STABLE_BASELINES.get(flag.lstrip("-").replace("-", "_")):
             return f"{flag} is Stable-Baselines3's name; here it is --{ours.replace('_', '-')}."
     if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
-        return f"Unexpected {error.unused_tokens[0]!r}. See --help for the flag that it belongs after."
+        stray, advice = error.unused_tokens[0], "See --help for the flag that it belongs after."
+        if "=" in stray:
+            advice = "Put --env-arg before each argument of the environment; a setting is --name VALUE."
+        elif stray.lower() in ("true", "false"):
+            advice = "A switch takes no value: write --name or --no-name."
+        return f"Unexpected {stray!r}. {advice}"
     return one_line(error)
 
 

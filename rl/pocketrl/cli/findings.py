@@ -108,7 +108,7 @@ class Findings:
     def _conclusion(self, result: Trial, files: Mapping[str, Path]) -> str:
         lines, code = [""], own_code(self._base.env, self._base.network)
         if result.curves and is_live(sys.stdout) and sys.stdout.encoding.lower().startswith("utf"):
-            lines += ["Mean return while training", *chart(np.mean(result.curves, axis=0).tolist(), 76, 6), ""]
+            lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0), 76, 7, "return"), ""]
         lines += [f"Over {self._base.episodes:,} fresh episodes each: {_verdict(result)}."]
         if result.failures:
             lines += [f"That leaves out {result.failures} that failed. The same command tries those again."]

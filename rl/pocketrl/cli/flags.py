@@ -24,13 +24,13 @@ def setting_type(name: str) -> Any:
     return next(iter(DECLARED[name].values())).type
 
 
-def read_setting(name: str, value: object) -> Any:
+def read_setting(name: str, value: object, label: str | None = None) -> Any:
     """`value`, from a flag or a file, as the setting's type. The agent checks its range."""
-    return _READERS.get(setting_type(name), values.count)(name, value)
+    return _READERS.get(setting_type(name), values.count)(label or name, value)
 
 
 def _help(name: str) -> str:
-    agents_by_default = defaultdict(list)
+    agents_by_default: dict[str, list[str]] = defaultdict(list)
     for agent, setting in DECLARED[name].items():
         default = setting.default
         agents_by_default[",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()] += [

@@ -14,6 +14,7 @@ from cyclopts import Parameter, Token
 from pocketrl.cli import values
 from pocketrl.errors import UsageError
 from pocketrl.imports import users_callable
+from pocketrl.settings import SETTINGS
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def _count(_: object, tokens: Sequence[Token]) -> int:
-    return values.count(tokens[0].keyword or "The count", tokens[0].value)
+    return values.count("it", tokens[0].value)
 
 
 Count = Annotated[int, Parameter(converter=_count, metavar="N")]
@@ -29,6 +30,14 @@ Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 EnvArgs = Annotated[
     list[str] | None,
     Parameter(metavar="KEY=VALUE", json_list=False, help="An argument of the environment, such as size=8. Repeatable."),
+]
+EnvName = Annotated[
+    str | None,
+    Parameter(metavar="ENV", help="gridworld, snake, cartpole, pendulum, a Gymnasium id, or your own my_module:MyEnv."),
+]
+AgentName = Annotated[
+    str | None,
+    Parameter(metavar="NAME", help=f"{', '.join(SETTINGS)}. By default, one that suits the environment."),
 ]
 Env = Annotated[
     str | None,
@@ -44,7 +53,6 @@ Network = Annotated[
 # What a config may hold too arrives as text, so that a flag and a key are read by the same code.
 Whole = Annotated[str | None, Parameter(metavar="N")]
 Real = Annotated[str | None, Parameter(metavar="X")]
-Name = Annotated[str | None, Parameter(metavar="NAME")]
 File = Annotated[str | None, Parameter(metavar="PATH")]
 
 

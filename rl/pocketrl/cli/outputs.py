@@ -1,11 +1,13 @@
 """Names for the files that a command writes, such that no run overwrites another's."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pocketrl.cli import values
 from pocketrl.errors import UsageError
 from pocketrl.files.atomic import writable
 
@@ -28,14 +30,16 @@ def claim(stem: str | Path, suffix: str) -> Path:
 
 
 @contextmanager
-def destination(out: Path | None, stem: str, suffix: str) -> Iterator[Path]:
+def destination(out: str | None, stem: str, suffix: str) -> Iterator[Path]:
     """A file that is known to be writable before the work starts: `out`, or a new one, in `out` if that is a folder."""
-    if out is not None and not out.is_dir():
-        writable(out)
-        yield out
+    place = values.path("--out", out or ".")
+    if out is not None and not out.endswith(("/", os.sep)) and not place.is_dir():
+        writable(place)
+        yield place
         return
     try:
-        file = claim((out or Path()) / stem, suffix)
+        place.mkdir(parents=True, exist_ok=True)
+        file = claim(place / stem, suffix)
     except OSError as error:
         raise UsageError(f"Can't save in {out or 'this folder'}: {error.strerror}. Give --out another.") from None
     try:

@@ -17,7 +17,7 @@ from pocketrl.cli import values
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.failures import FAILED, INTERRUPTED
 from pocketrl.cli.flags import SettingFlags
-from pocketrl.cli.options import Count, EnvArgs, File, Name, Network, Switch, Whole, own_name
+from pocketrl.cli.options import AgentName, Count, EnvArgs, EnvName, File, Network, Switch, Whole, own_name
 from pocketrl.cli.outputs import slug
 from pocketrl.cli.space import read_space
 from pocketrl.cli.start import starting_agent
@@ -39,13 +39,13 @@ _SWEPT = ("settings", "env", "env_args", "agent", "network", "steps", "seed")
 
 
 def sweep(
-    env: Annotated[str | None, Parameter(metavar="ENV")] = None,
+    env: EnvName = None,
     *,
     seeds: Count | None = None,
     space: File = None,
     trials: Count | None = None,
     parallel: Count | None = None,
-    agent: Name = None,
+    agent: AgentName = None,
     steps: Whole = None,
     seed: Whole = None,
     episodes: Count = 100,
@@ -63,8 +63,6 @@ def sweep(
 
     Parameters
     ----------
-    env
-        gridworld, snake, cartpole, pendulum, a Gymnasium id, or your own my_module:MyEnv.
     seeds
         How many seeds to train. [default: 10, or 3 for each trial of a search]
     space
@@ -73,8 +71,6 @@ def sweep(
         How many choices of settings a search tries. [default: 20]
     parallel
         How many trials of a search are under way at once. Raise it to fill a cluster. [default: 4]
-    agent
-        dqn, reinforce, ppo or sac. By default, one that suits the environment.
     steps
         Of each run, such as 200k. By default, the preset's number.
     seed

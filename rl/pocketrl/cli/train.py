@@ -10,15 +10,13 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any, TextIO
 
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.display import Meter, clock, display, figure, is_live
 from pocketrl.cli.failures import explain
 from pocketrl.cli.flags import SettingFlags
-from pocketrl.cli.options import EnvArgs, File, Name, Network, Real, Switch, Whole
+from pocketrl.cli.options import AgentName, EnvArgs, EnvName, File, Network, Real, Switch, Whole
 from pocketrl.cli.outputs import destination, slug
 from pocketrl.cli.start import command_line, own_code, starting_agent
 from pocketrl.errors import Diverged
@@ -34,9 +32,9 @@ _ENDINGS = {"target": "Reached the target in", "interrupt": "Interrupted after",
 
 
 def train(
-    env: Annotated[str | None, Parameter(metavar="ENV")] = None,
+    env: EnvName = None,
     *,
-    agent: Name = None,
+    agent: AgentName = None,
     steps: Whole = None,
     seconds: Real = None,
     target_return: Real = None,
@@ -58,10 +56,6 @@ def train(
 
     Parameters
     ----------
-    env
-        gridworld, snake, cartpole, pendulum, a Gymnasium id, or your own my_module:MyEnv.
-    agent
-        dqn, reinforce, ppo or sac. By default, one that suits the environment.
     steps
         Stop after this many more steps, such as 200k. With no limit at all, the preset's number.
     seconds

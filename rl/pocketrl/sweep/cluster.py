@@ -34,7 +34,7 @@ class RayPool:
             runtime["env_vars"] = {"POCKETRL_JIT": os.environ.get("POCKETRL_JIT", "1")}
             try:
                 ray.init(address, runtime_env=runtime, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, RuntimeError, ValueError) as error:
+            except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                 raise UsageError(f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_perform_as)
         self._version = pocketrl.__version__

@@ -17,7 +17,8 @@ def own_files(names: Iterable[str], extras: Iterable[Path]) -> dict[str, Path]:
 
     The code is what those modules have imported from the current folder so far. A package counts with all its source.
     """
-    here, files = Path.cwd(), {}
+    here = Path.cwd()
+    files: dict[str, Path] = {}
     wanted = {name.partition(":")[0].partition(".")[0] for name in names if ":" in name}
     installed = [Path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")]
     for name, module in list(sys.modules.items()) if wanted else ():
