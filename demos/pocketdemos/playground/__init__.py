@@ -1,0 +1,1 @@
+"""The gradient playground: type an expression, and watch backpropagation run through it."""
