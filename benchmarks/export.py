@@ -57,8 +57,8 @@ def speed(agent, folder):
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    (model,) = agent.export(folder / "brain.onnx").paths
-    onnx.utils.extract_model(model, model, ["obs"], ["action"])  # the C computes no scores either
+    (whole,), model = agent.export(folder / "brain.onnx").paths, folder / "action.onnx"
+    onnx.utils.extract_model(whole, model, ["obs"], ["action"])  # the C computes no scores either
     session, feed = onnxruntime.InferenceSession(model, options), {"obs": obs[:1]}
     return (
         microseconds(lambda: library.repeat(pointer, len(obs)), 100) / len(obs),

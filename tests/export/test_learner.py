@@ -198,11 +198,11 @@ def test_no_input_or_damage_trips_the_sanitizers(name, learners, run, tmp_path):
 
 
 def test_ram_chooses_the_largest_replay_that_fits(tmp_path):
-    agent = DQN(Box(-5, 5, (4,)), Discrete(2), batch_size=32)
+    agent = DQN(Box(-5, 5, (4,)), Discrete(2), hidden=(64, 64), batch_size=32, buffer_size=200_000)
     exported = agent.export(tmp_path / "brain.c", learner=True, ram=256 * 1024)
     assert 255 * 1024 < exported.ram <= 256 * 1024
     assert exported.fields["memory_reward"].size > 1000
-    assert agent.memory.capacity > 100_000
+    assert agent.memory.capacity == 200_000
     with pytest.raises(UsageError, match=r"needs [\d,]+ bytes of RAM, not 65,536; lower buffer_size"):
         agent.export(tmp_path / "small.c", learner=True, ram=64 * 1024)
     assert not list(tmp_path.glob("small.*"))

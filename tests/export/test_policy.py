@@ -120,3 +120,11 @@ def test_bad_input_gets_a_code_and_leaves_the_output_alone(tmp_path, build):
     for legal in (0, 1):
         assert brain.policy(np.float32([0, 10]), np.uint8(np.arange(2) == legal) * np.uint8(128), out) == 0
         assert out == legal
+
+
+def test_an_overflow_is_an_error_and_not_an_action(tmp_path, build):
+    agent = SAC(Box(-np.inf, np.inf, (1,)), BOUNDS, hidden=(8,), normalize=False)
+    agent.kept.network.layers[0].weight.assign(10)
+    brain, out = build(agent.export(tmp_path / "brain.c")), np.float32([1, 10])
+    assert b"overflowed" in brain.error(brain.policy(np.float32([3e38]), None, out))
+    assert out.tolist() == [1, 10]

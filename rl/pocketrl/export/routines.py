@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Tensor, when
+from pocketautograd import Generator, Tensor, check, when, zeros
 from pocketautograd.compiler.loops import Call, Program, lower
 from pocketautograd.compiler.steps import Buffer, walk
 from pocketautograd.compiler.target import SCALAR
@@ -36,7 +36,14 @@ def action_dtype(agent: Agent) -> np.dtype[Any]:
 
 def policy_routine(agent: Agent, codes: Codes) -> Routine:
     """The best known action for `obs` and `mask`."""
-    return _deciding(agent, agent.best_action, codes)
+
+    def best(obs: Tensor, mask: Tensor | None) -> Tensor:
+        action = agent.best_action(obs, mask)
+        if action.dtype.kind == "f":  # no NaN may reach a motor
+            check(action.isfinite(), "the network overflowed on this observation")
+        return action
+
+    return _deciding(agent, best, codes)
 
 
 def learner_routines(agent: Agent, codes: Codes) -> dict[str, Routine]:
@@ -77,7 +84,10 @@ def _situation(agent: Agent, prefix: str = "") -> dict[str, tuple[Shape, Any]]:
 def _deciding(agent: Agent, decide: Callable[[Tensor, Tensor | None], Tensor], codes: Codes) -> Routine:
     def checked(obs: Tensor, mask: Tensor | None = None) -> Tensor:
         agent.check_state(obs, mask)
-        return decide(obs, mask).astype(action_dtype(agent))
+        # Through a variable, so that the caller's memory is written only once every check has passed.
+        action = zeros((1, *agent.actions.shape), action_dtype(agent))
+        action.assign(decide(obs, mask).astype(action.dtype))
+        return action
 
     return _routine(checked, _situation(agent), codes)
 
