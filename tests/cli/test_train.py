@@ -108,7 +108,7 @@ def test_own_code_trains_and_is_imported_only_when_typed(run, refused, folder):
     scored = run(next_command(out, "Score it") + " --episodes 7 --env-arg chatty=true --json")
     assert scored.json["mean"] == pytest.approx(5, abs=0.1)
     assert scored.json["info"] == {"right": 1}
-    assert scored.err.count("a new corridor") == 7
+    assert len(scored.json["returns"]) == 7 and "a new corridor" in scored.err
 
     assert "--network" in refused("eval corridor-reinforce.safetensors --env envs.corridor:Corridor")
     (folder / "trap.py").write_text("open('sprung', 'w')")

@@ -44,6 +44,11 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as 1 seed or 2,000 seeds."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class Meter:
     """Follows a training run that ends after `steps` or `seconds`, whichever comes first."""
 
@@ -87,7 +92,7 @@ class Meter:
 def _learning(now: Progress) -> list[str]:
     known = {"return": now.mean_return, "loss": now.loss, "epsilon": now.epsilon}
     facts = [f"{name} {figure(value)}" for name, value in known.items() if value is not None]
-    return [*facts, f"{now.episodes:,} episodes"]
+    return [*facts, counted(now.episodes, "episode")]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from pocketrl.cli.chart import chart
 from pocketrl.cli.config import config_text
-from pocketrl.cli.display import clock, figure, is_live
+from pocketrl.cli.display import clock, counted, figure, is_live
 from pocketrl.cli.start import command_line, own_code
 from pocketrl.sweep.journal import Journal
 from pocketrl.sweep.runs import Outcome, Run
@@ -34,9 +34,8 @@ class Findings:
     def gather(self, pool: Pool, space: Space, trials: int, parallel: int) -> None:
         """Train the seeds or, given a `space`, search it and then train the winner on new seeds."""
         sweep, seeds = Sweep(self._base, pool, self._journal, self._hear), self._seeds
-        self._say(
-            f"{self._title}: {f'{trials} trials of ' if space else ''}{len(seeds)} seeds, in {self._journal.folder}"
-        )
+        size = (f"{counted(trials, 'trial')} of " if space else "") + counted(len(seeds), "seed")
+        self._say(f"{self._title}: {size}, in {self._journal.folder}")
         if not space:
             self._result = sweep.start({}, seeds)()
             return
