@@ -1,21 +1,19 @@
-"""What PyTorch and NumPy users type from habit, in terms of the tensor's own methods."""
+"""What PyTorch users type from habit, in terms of the tensor's own methods."""
 
 # A mixin's `self` is a Tensor, which mypy calls a "misc" error.
 # mypy: disable-error-code="misc"
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from pocketautograd import shapes
 from pocketautograd.dtypes import FLOAT32, FLOAT64, INT64
-from pocketautograd.modes import modes
 from pocketautograd.shapes import Axes
 
 if TYPE_CHECKING:
@@ -24,18 +22,6 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "min": "low", "max": "high"}
-
-_UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: operator.methodcaller(name) for name in ("exp", "log", "log1p", "sqrt", "sin", "cos", "tan", "tanh")},
-    **{name: operator.methodcaller(name) for name in ("square", "sign", "floor", "isfinite", "isnan")},
-    **{"absolute": abs, "negative": operator.neg, "matmul": operator.matmul, "power": operator.pow},
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv},
-    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "equal": operator.eq, "not_equal": operator.ne},
-    **{"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge},
-    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
-    **{"left_shift": operator.lshift, "right_shift": operator.rshift},
-    **{"maximum": lambda a, b: a.maximum(b), "minimum": lambda a, b: a.minimum(b)},
-}
 
 
 def torch_keywords(function: F) -> F:
@@ -68,25 +54,16 @@ def unlike_torch(advice: str) -> Callable[[F], F]:
 class Familiar:
     """Mixed into `Tensor`, and into nothing else."""
 
-    def __array_ufunc__(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        """`array * tensor` and `np.exp(tensor)` keep the gradient. What would lose it in silence is refused."""
-        if method == "__call__" and not kwargs and ufunc.__name__ in _UFUNCS:
-            # NumPy hands a scalar over as a 0-d array, which would otherwise widen float32.
-            plain = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
-            return _UFUNCS[ufunc.__name__](*self._promoted(plain))
-        if modes.grad and any(getattr(x, "requires_grad", False) for x in inputs):
-            raise TypeError(f"no gradient flows through np.{ufunc.__name__} used this way; detach() the tensor first")
-        if any(isinstance(x, Familiar) for x in kwargs.get("out", ())):
-            return NotImplemented
-        return getattr(ufunc, method)(*[np.asarray(x) if isinstance(x, Familiar) else x for x in inputs], **kwargs)
-
     # Values
 
     def clone(self: Tensor) -> Tensor:
         """A copy that gradients flow through."""
         return self.reshape(self.shape)
 
-    copy = __pos__ = clone
+    copy = contiguous = __pos__ = clone
+
+    def __round__(self: Tensor, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def square(self: Tensor) -> Tensor:
         """`x * x`."""
@@ -115,8 +92,7 @@ class Familiar:
     @torch_keywords
     def norm(self: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The Euclidean length. At zero its gradient is zero."""
-        total = (self * self).sum(axis, keepdims)
-        return (total == 0)._select(0.0, (total == 0)._select(1.0, total).sqrt())
+        return (self * self).sum(axis, keepdims)._length()
 
     @torch_keywords
     def gather(self: Tensor, axis: int, index: Any) -> Tensor:
@@ -181,6 +157,10 @@ class Familiar:
         return self.assign(0)
 
     # Dtypes. These come last, since they hide the built-in names from the rest of the class.
+
+    def to(self: Tensor, dtype: DTypeLike) -> Tensor:
+        """`astype`."""
+        return self.astype(dtype)
 
     def double(self: Tensor) -> Tensor:
         """As float64."""

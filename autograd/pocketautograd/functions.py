@@ -15,6 +15,8 @@ from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor, as_tensor
 
+_MOST_PARTS = 64  # in one join, since each part's gradient rule looks at all the others
+
 
 def as_shape(shape: int | Sequence[int]) -> Shape:
     """A size or a sequence of sizes, as a tuple."""
@@ -91,6 +93,10 @@ def concatenate(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     axis = normalize_axis_index(axis, parts[0].ndim)
     if len({(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise ValueError(f"can't join shapes {[part.shape for part in parts]} along axis {axis}")
+    if len(parts) > _MOST_PARTS:
+        return concatenate(
+            [concatenate(parts[i : i + _MOST_PARTS], axis) for i in range(0, len(parts), _MOST_PARTS)], axis
+        )
     return parts[0]._apply(primitives.CONCATENATE, *parts[1:], axis=axis)
 
 

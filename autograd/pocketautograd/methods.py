@@ -46,7 +46,7 @@ def _unary(name: str, widen: dict[str, Any]) -> Unary:
         kind = self._data.dtype.kind
         return (self.astype(widen[kind]) if kind in widen else self)._apply(primitive)
 
-    method.__name__, method.__doc__ = name, f"{name} of each element."
+    method.__name__, method.__qualname__, method.__doc__ = name, f"Methods.{name}", f"{name} of each element."
     return method
 
 
@@ -214,8 +214,15 @@ class Methods:
 
     @unlike_torch("pass ddof=1 for PyTorch's numbers")
     def std(self: Tensor, axis: Axes = None, keepdims: bool = False, *, ddof: int = 0) -> Tensor:
-        """The square root of `var`."""
-        return self.var(axis, keepdims, ddof=ddof).sqrt()
+        """The square root of `var`. Where all values are equal, its gradient is zero."""
+        return self.var(axis, keepdims, ddof=ddof)._length()
+
+    def _length(self: Tensor) -> Tensor:
+        """The square root of a sum of squares, with a gradient of 0 at 0, where `sqrt` would give NaN."""
+        if not self.requires_grad:
+            return self.sqrt()
+        zero = self == 0
+        return zero._select(0.0, zero._select(1.0, self).sqrt())
 
     @unlike_torch("it returns only the values, and argmax the positions")
     def max(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -232,7 +239,7 @@ class Methods:
         """The position of the first largest value, as int64."""
         if axis is None:
             return self.reshape(-1).argmax(0).reshape((1,) * self.ndim if keepdims else ())
-        return self._reduce(primitives.ARGMAX, axis, keepdims)
+        return self._reduce(primitives.ARGMAX, normalize_axis_index(axis, self.ndim), keepdims)
 
     @torch_keywords
     def argmin(self: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:

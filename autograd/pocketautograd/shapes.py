@@ -15,7 +15,8 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 def sizes(given: tuple[Any, ...]) -> Shape:
     """`f(2, 3)` and `f((2, 3))` mean the same."""
-    return tuple(map(operator.index, given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given))
+    packed = len(given) == 1 and (isinstance(given[0], (tuple, list)) or getattr(given[0], "ndim", 0) == 1)
+    return tuple(map(operator.index, given[0] if packed else given))
 
 
 @lru_cache(maxsize=1024)

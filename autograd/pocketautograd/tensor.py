@@ -15,6 +15,7 @@ from pocketautograd.backward import Hook, Operation, propagate
 from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from pocketautograd.familiar import Familiar
 from pocketautograd.indexing import select
+from pocketautograd.interop import NumPyInterop
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.methods import Methods
 from pocketautograd.modes import modes, tick
@@ -25,7 +26,7 @@ _ABSORBED = {"f": _NUMBERS, "i": (bool, int), "u": (bool, int), "b": (bool,)}  #
 _new, _ndarray = object.__new__, np.ndarray
 
 
-class Tensor(Methods, Familiar):
+class Tensor(Methods, Familiar, NumPyInterop):
     """An n-dimensional array with gradients.
 
     `data` is copied. An array keeps its dtype; Python floats become float32 and Python ints int64.

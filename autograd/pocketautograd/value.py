@@ -143,6 +143,9 @@ class Value:
         """The number."""
         return self.data
 
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
     def __float__(self) -> float:
         return float(self.data)
 

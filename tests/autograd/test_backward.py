@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pocketautograd import Tensor, enable_grad, grad, jit, nn, no_grad, ones, optim, set_grad_enabled, where
+from pocketautograd import Tensor, enable_grad, grad, jit, nn, no_grad, ones, optim, set_grad_enabled, stack, where
 
 
 def leaf(data):
@@ -35,6 +35,12 @@ def test_a_long_chain_is_walked_and_dropped_without_recursion():
     y.backward(retain_graph=True)
     del y
     assert x.grad.item() == 1
+
+
+def test_a_long_stack_hands_each_part_its_gradient():
+    parts = [leaf(0.0) for _ in range(5000)]
+    stack(parts).backward(np.arange(5000))
+    assert [part.grad.item() for part in parts] == list(range(5000))
 
 
 def test_a_tensor_used_twice_gets_both_shares(backend):
@@ -76,7 +82,18 @@ def test_numpy_functions_keep_the_gradient_or_refuse():
     assert run(lambda x: np.maximum(np.exp(x), 0.5), [0.0, -5.0])[1].tolist() == [1, 0]
     with pytest.raises(TypeError, match=r"no gradient flows through np\.arctan"):
         np.arctan(leaf(1.0))
-    assert np.arctan(Tensor(0.0)) == 0
+    with pytest.raises(TypeError, match=r"no gradient flows through np\.dot"):
+        np.dot(leaf([1.0]), [2.0])
+    assert np.arctan(Tensor(0.0)) == np.sum(Tensor([0.0])) == np.argmax(leaf([1.0])) == 0
+    assert np.allclose(leaf([1.0]), 1)
+    assert run(lambda x: np.mean(np.where(x > 1, np.clip(x, 0, 3), np.stack([0.0, x[0]]))), [0.0, 2.0])[1].tolist() == [
+        0,
+        0.5,
+    ]
+
+
+def test_lengths_of_zero_have_no_slope(backend):
+    assert run(lambda x: x.std() + x.norm(), [0.0, 0.0])[1].tolist() == [0, 0]
 
 
 def test_awkward_powers(backend):

@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -72,6 +73,28 @@ def test_a_deep_copy_is_separate_and_can_be_frozen_and_thawed():
     assert frozen.requires_grad_()(ones((1, 2))).requires_grad
 
 
+def test_a_model_can_be_sent_to_another_process():
+    model = nn.MLP(2, [3, 1], seed=0)
+    assert pickle.loads(pickle.dumps(model))(np.ones(2)).item() == model(np.ones(2)).item()
+
+
+def test_train_and_eval_reach_inner_modules(backend):
+    class Doubled(nn.Module):
+        def forward(self, x):
+            return x * 2 if self.training else x
+
+    model = nn.Sequential(Doubled())
+    predict = jit(lambda: model(ones(())))
+    assert predict().item() == 2
+    model.eval()
+    assert predict().item() == 1
+
+
+def test_a_negative_class_does_not_count_from_the_end(backend):
+    with pytest.raises(IndexError, match="outside 0 to 1"):
+        jit(nn.cross_entropy)(zeros((1, 2)), np.array([-1]))
+
+
 def test_an_mlp_has_no_activation_after_its_last_layer():
     model, x = nn.MLP(3, [4, 2], "tanh", seed=0), randn(5, 3, seed=1).numpy()
     w1, b1, w2, b2 = (p.numpy() for p in model.parameters())
@@ -91,6 +114,7 @@ def test_losses_refuse_to_broadcast(backend, loss):
 
 
 def test_reductions_and_soft_targets():
+    assert nn.mse(Tensor([1]), [0.5]).item() == 0.25
     assert nn.mse(Tensor([1.0, 3.0]), [0, 0], reduction="none").tolist() == [1, 9]
     assert nn.mse(Tensor([1.0, 3.0]), 0, reduction="sum").item() == 10
     assert nn.cross_entropy(zeros((1, 2)), [[0.3, 0.7]]).item() == pytest.approx(np.log(2))

@@ -21,7 +21,7 @@ def test_it_does_best_against_the_player_that_it_learned_from(seed):
             [parry_rate(agent, habit) for agent in trained.values() if agent is not own],
         )
         assert rate > 0.7  # the player's whims allow 0.8
-        assert rate > sum(others) / len(others) + 0.2
+        assert rate > max(others) + 0.15
         assert rate > sum(parry_rate(newcomer(fresh), habit, 100) for fresh in range(5)) / 5 + 0.2
 
 

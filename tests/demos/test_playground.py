@@ -115,7 +115,7 @@ def test_stepping_to_the_end_gives_the_true_gradients(text):
     shown = {sheet.rows[number].name: gradient for number, gradient in sheet.gradients().items()}
     above, below = (eval(text, vars(math) | {"x": 0.7 + step, "y": -1.1}) for step in (1e-6, -1e-6))
     assert shown.get("x", 0) == pytest.approx((above - below) / 2e-6, abs=1e-6)
-    rects = [pygame.Rect(box) for box in arrange(sheet.rows)]
+    rects = [pygame.Rect(box) for box in arrange(tuple(row.parents for row in sheet.rows))[0]]
     assert all(len(rect.collidelistall(rects)) == 1 for rect in rects)
 
 

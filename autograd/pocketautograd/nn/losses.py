@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pocketautograd.control import check
 from pocketautograd.tensor import Tensor
 
 
@@ -30,6 +31,9 @@ def cross_entropy(logits: Tensor, target: Any, *, reduction: str = "mean") -> Te
     if target.dtype.kind == "f" and target.shape == logits.shape:
         return _reduce(-(target * log_p).sum(axis=-1), reduction)
     if target.dtype.kind in "iu" and target.shape == logits.shape[:-1]:
+        check(
+            (target >= 0) & (target < logits.shape[-1]), f"a class is outside 0 to {logits.shape[-1] - 1}", IndexError
+        )
         return _reduce(-log_p.pick(target), reduction)
     raise ValueError(
         f"cross_entropy of logits {logits.shape} needs integer classes {logits.shape[:-1]} or probabilities "
@@ -45,7 +49,8 @@ def binary_cross_entropy_with_logits(logits: Tensor, target: Any, *, reduction: 
 
 def _matching(loss: str, prediction: Tensor, target: Any) -> Tensor:
     """Refuse to broadcast: (8, 1) against (8,) would compare every prediction with every target, and still train."""
-    tensor = target if isinstance(target, Tensor) else Tensor(target, dtype=prediction.dtype)
+    floats = prediction.dtype if prediction.dtype.kind == "f" else None
+    tensor = target if isinstance(target, Tensor) else Tensor(target, dtype=floats)
     if tensor.shape not in (prediction.shape, ()):
         raise ValueError(
             f"{loss} needs equal shapes, but the prediction is {prediction.shape} and the target is {tensor.shape}; "

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from pocketautograd.state import Stateful
 from pocketautograd.tensor import Tensor
 
@@ -17,12 +19,19 @@ class Parameter(Tensor):
 class Module(Stateful):
     """Subclass it, keep tensors and other modules in attributes (or in lists and dicts there), and write `forward`."""
 
+    training: bool  # for a `forward` that differs between `train()` and `eval()`; no bundled layer does
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        module.training = True  # here, so that a subclass need not call super().__init__()
+        return module
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself rather than this method."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        output: Tensor = self.forward(*args, **kwargs)
+        output: Tensor = self.forward(*map(_tensor_if_array, args), **kwargs)
         return output
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -54,9 +63,23 @@ class Module(Stateful):
             parameter.requires_grad = requires_grad
         return self
 
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and in every module inside."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
     def __repr__(self) -> str:
         inner = ", ".join(f"{name}={member!r}" for name, member in vars(self).items() if isinstance(member, Module))
         return f"{type(self).__name__}({inner})"
+
+
+def _tensor_if_array(x: Any) -> Any:
+    return Tensor(x) if type(x) is np.ndarray else x
 
 
 def _walk(name: str, member: object, seen: set[int]) -> Iterator[tuple[str, object]]:

@@ -31,10 +31,10 @@ class Optimizer(Stateful):
             _require_range("lr", value)
         self._lr.assign(value)
 
-    def zero_grad(self) -> None:
-        """Forget the parameters' gradients, which `backward` would otherwise add to."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the parameters' gradients, which `backward` would otherwise add to, or else make them zeros."""
         for parameter in self.parameters:
-            parameter.grad = None
+            parameter.grad = None if set_to_none or parameter.grad is None else 0.0
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""

@@ -14,7 +14,7 @@ from pocketenvs.drawing import Area, Canvas
 from pocketenvs.drawing.canvas import Point
 
 FLOOR = 392  # the top of the beam
-STEP = 50  # from one position to the next
+STEP = 44  # from one position to the next
 GAP = 96  # from the middle of the fight to each fighter
 HEIGHTS = (-158, -108, -52)  # of the three lines, above the floor
 SKY: tuple[Colour, Colour] = (17, 18, 46), (116, 58, 110)

@@ -54,7 +54,7 @@ def read_habits(agent: Agent) -> Habits:
             break
         text, chance, where = habits[int(np.argmax(gains))]
         notes.append((text, chance))
-        explained[where] = np.maximum(explained[where], chance)
+        explained[where] = 1
     return Habits(after, notes)
 
 

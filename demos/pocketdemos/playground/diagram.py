@@ -1,7 +1,8 @@
 """The graph as a picture: values flow to the right, and gradients back to the left."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pocketenvs.drawing import Area, Canvas
 
 WIDTH, HEIGHT = 122, 78  # of a node
 ACROSS, DOWN = 188, 104  # from one node to the next
+GAP = ACROSS - WIDTH
 LARGEST_SCALE = 1.3
 _EASED = np.array([(t, t * t * (3 - 2 * t)) for t in np.linspace(0, 1, 17)])
 
@@ -21,24 +23,32 @@ def figure(number: float) -> str:
     return format_number(number, 4).replace("-", "−")
 
 
-def arrange(rows: Sequence[Row]) -> list[Area]:
-    """A box for each row: as far right as its users allow, and level with its inputs where there is room."""
+@lru_cache(maxsize=1)
+def arrange(rows: tuple[tuple[int, ...], ...]) -> tuple[list[Area], list[list[np.ndarray]]]:
+    """Given each row's parents: a box for each row, and a curve from each of its parents.
+
+    A box is as far right as its users allow, and level with its inputs where there is room.
+    """
     columns = [0] * len(rows)
     for number in reversed(range(len(rows))):
-        for parent in rows[number].parents:
+        for parent in rows[number]:
             columns[parent] = min(columns[parent], columns[number] - 1)
     taken: dict[int, list[float]] = defaultdict(list)
     levels: list[float] = []
-    for number, row in enumerate(rows):
-        if row.parents:
-            level = sum(levels[parent] for parent in row.parents) / len(row.parents)
+    for number, parents in enumerate(rows):
+        if parents:
+            level = sum(levels[parent] for parent in parents) / len(parents)
         else:
             level = max(taken[columns[number]], default=-1) + 1
         while any(abs(level - other) < 1 for other in taken[columns[number]]):
             level += 0.25
         levels.append(level)
         taken[columns[number]].append(level)
-    return [Area(column * ACROSS, level * DOWN, WIDTH, HEIGHT) for column, level in zip(columns, levels, strict=True)]
+    boxes = [Area(column * ACROSS, level * DOWN, WIDTH, HEIGHT) for column, level in zip(columns, levels, strict=True)]
+    return boxes, [
+        [_edge(boxes, taken, parent, number, slot, len(parents)) for slot, parent in enumerate(parents)]
+        for number, parents in enumerate(rows)
+    ]
 
 
 class Diagram:
@@ -54,7 +64,7 @@ class Diagram:
 
     def draw(self, outer: Canvas, area: Area, sheet: Sheet, progress: float) -> None:
         """`progress` (0 to 1) is how far the latest step's gradients have travelled."""
-        boxes = arrange(sheet.rows)
+        boxes, edges = arrange(tuple(row.parents for row in sheet.rows))
         left, top = min(box.x for box in boxes), min(box.y for box in boxes)
         whole = Area(left, top, WIDTH - left, max(box.bottom for box in boxes) - top).inset(-8, -16)
         whole = whole.inset(min((whole.width - area.width / LARGEST_SCALE) / 2, 0), 0)
@@ -66,11 +76,10 @@ class Diagram:
         visible = outer.rect(area.inset(-10))
         outer.surface.set_clip(visible)
         done, gradients, latest = set(sheet.operations[: sheet.steps]), sheet.gradients(), sheet.latest()
-        for number, row in enumerate(sheet.rows):
-            for slot, parent in enumerate(row.parents):
-                path = _edge(boxes, parent, number, slot, len(row.parents))
-                canvas.curve(path, mix(PANEL, AMBER, 0.55) if number in done else STONE, bold=True)
-        paths = [_edge(boxes, flow.target, flow.source, slot, len(latest)) for slot, flow in enumerate(latest)]
+        for number, curves in enumerate(edges):
+            for path in curves:
+                canvas.curve(path, mix(PANEL, AMBER, 0.55) if number in done else STONE, bold=canvas.scale > 0.4)
+        paths = edges[latest[0].source] if latest else []
         for path in paths:
             canvas.curve(path, AMBER, bold=True)
             if progress < 1:
@@ -91,17 +100,20 @@ class Diagram:
         outer.surface.set_clip(None)
 
 
-def _edge(boxes: Sequence[Area], parent: int, child: int, slot: int, slots: int) -> np.ndarray:
+def _edge(
+    boxes: Sequence[Area], levels: Mapping[int, list[float]], parent: int, child: int, slot: int, slots: int
+) -> np.ndarray:
     """A curve from a parent's right side to a child's left, through the gaps between the boxes on its way."""
     start, end = boxes[parent], boxes[child]
     y = start.centre[1]
     stops = [(start.right, y)]
     for x in range(round(start.x) + ACROSS, round(end.x), ACROSS):
-        for box in boxes:
-            if box.x == x and abs(y - box.centre[1]) < DOWN / 2:
-                y = box.centre[1] + (DOWN if end.y > box.y or (end.y == box.y and slot) else -DOWN) / 2
-                break
-        stops += [(x, y), (x + WIDTH, y)]
+        middles = (level * DOWN + HEIGHT / 2 for level in levels[x // ACROSS])
+        if (middle := next((middle for middle in middles if abs(y - middle) < DOWN / 2), None)) is not None:
+            below = end.centre[1] > middle or (end.centre[1] == middle and slot)
+            stops += [(x - GAP, y), (x, y := middle + (DOWN if below else -DOWN) / 2)]
+    if stops[-1][0] < end.x - GAP:
+        stops.append((end.x - GAP, y))
     stops.append((end.x, end.centre[1] + 24 * (slot - (slots - 1) / 2)))
     points = np.array(stops)
     return np.asarray((points[:-1, None] + np.diff(points, axis=0)[:, None] * _EASED).reshape(-1, 2))
