@@ -15,17 +15,16 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import Tensor, nn, no_grad
+from pocketautograd import nn, no_grad
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
-from pocketrl.errors import SettingError, UsageError
+from pocketrl.errors import Renamed, SettingError
 from pocketrl.files import atomic, snapshot
 from pocketrl.files import checkpoint as files
-from pocketrl.keeper import Keeper
-from pocketrl.learner import RECENT_EPISODES, Factory, Learner
+from pocketrl.learner import RECENT_EPISODES, Learner
 from pocketrl.loops import reporters
-from pocketrl.loops.attachment import Attachment, Parked, require_fit, resolve
+from pocketrl.loops.attachment import Attachment, Parked, attach, require_fit, resolve
 from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.feeds import View
 from pocketrl.loops.game import Episode, Game
@@ -33,19 +32,11 @@ from pocketrl.loops.history import History, Progress
 from pocketrl.loops.program import forget_programs
 from pocketrl.loops.training import Callback, Run, amount
 from pocketrl.memory.transitions import Streams
+from pocketrl.networks import Factory
 from pocketrl.settings import FIXED, TRACED, Settings
 from pocketrl.state import counter
 
 Path: TypeAlias = str | PathLike[str]
-
-_STABLE_BASELINES = {
-    "learn": "train(env, steps=...)",
-    "predict": "policy(obs)",
-    "learning_rate": "settings.lr, changed by configure(lr=...)",
-    "num_timesteps": "steps",
-    "set_env": "the first argument of train",
-    "load": "pocketrl.load(path)",
-}
 
 
 class Agent(Learner):
@@ -54,6 +45,12 @@ class Agent(Learner):
     `network` is a factory, `(inputs, outputs, seed) -> nn.Module`, in place of the MLP. With `seed=None` the
     operating system picks one. Calls on one agent from several threads take turns.
     """
+
+    learn = Renamed("train(env, steps=...)")
+    predict = Renamed("policy(obs)")
+    load = Renamed("pocketrl.load(path)")
+    learning_rate = Renamed("settings.lr, changed by configure(lr=...)")
+    num_timesteps = Renamed("steps")
 
     def __init__(
         self,
@@ -108,11 +105,11 @@ class Agent(Learner):
 
         It stops after `steps` more transitions, after `seconds`, or once the last 20 episodes average
         `target_return`; with none of them, after the preset's steps. Each `callback` gets a `Progress` once per
-        `every` steps and at the end, and returns true to stop. The file `checkpoint` is written every
+        `every` steps and at the end, and returns True to stop. The file `checkpoint` is written every
         `checkpoint_seconds`, and at the end, even after Ctrl-C or an error. Another call goes on where this stopped.
         """
         callbacks = [callback] if callable(callback) else list(callback or ())
-        attachment = self._attach(env, env_args)
+        attachment = attach(self, env, env_args)
         if steps is None and seconds is None and target_return is None:
             steps = presets.default_steps(self)
         run = Run(steps, seconds, target_return, every)
@@ -203,7 +200,7 @@ class Agent(Learner):
         if env is None:
             self.game.compile()
         else:
-            self._attach(env, None).loop.prepare()
+            attach(self, env, None).loop.prepare()
 
     # Looking inside
 
@@ -238,12 +235,12 @@ class Agent(Learner):
     def batch_scores(self, observations: Any) -> Array:
         """`scores` [n, actions] for n observations, batched as a vector environment batches them."""
         with self.lock:
-            return self.action_scores(self._packed(observations), None).numpy()
+            return self.action_scores(self.observations.pack(observations), None).numpy()
 
     def values(self, observations: Any) -> Array:
         """The discounted return [n] that the agent expects from each of n observations."""
         with self.lock:
-            return self.state_values(self._packed(observations), None).numpy()
+            return self.state_values(self.observations.pack(observations), None).numpy()
 
     def activations(self, obs: Any) -> list[Array]:
         """For one observation: the policy network's input, each hidden layer's output, and the network's own."""
@@ -280,16 +277,8 @@ class Agent(Learner):
         return twin
 
     def reshape(self, settings: Settings, streams: int, *, empty: bool = False) -> None:
-        """Fit the memory and the keeper to `settings` and that many streams, and have everything compiled afresh."""
-        capacity, rows = self.checked_plan(settings, streams)
-        prioritized = (getattr(side, "prioritized", False) for side in (settings, self.settings))
-        if empty or capacity != self.memory.capacity or len(set(prioritized)) > 1:
-            memory = self.allocate(settings, capacity)
-            memory.follow(self.memory)
-            self.memory = memory
-        self.stream_count, self.batch_rows = streams, rows
-        if settings.keep_best != (self.keeper is not None):
-            self.keeper = Keeper(self.brain, self.average_every) if settings.keep_best else None
+        """As `Learner.reshape`, and have every loop compiled afresh."""
+        super().reshape(settings, streams, empty=empty)
         forget_programs(self.game)
         if self.attachment is not None:
             forget_programs(self.attachment.loop)
@@ -314,50 +303,3 @@ class Agent(Learner):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.observation_space}, {self.action_space}, steps={self.steps})"
-
-    def _attach(self, env: Any, env_args: Mapping[str, Any] | None) -> Attachment:
-        source, args = resolve(self, env, env_args)
-        with self.lock:
-            if self.attachment is None or not self.attachment.serves(source, args):
-                self._move_to(Attachment(self, source, args))
-            assert self.attachment is not None
-            if self.attachment.streams != self.stream_count:
-                self.reshape(self.settings, self.attachment.streams)
-            return self.attachment
-
-    def _move_to(self, attachment: Attachment) -> None:
-        parked = self.parked if self.attachment is None else self.attachment.park()
-        same_world = parked is not None and parked.world == attachment.world()
-        if not (parked is not None and same_world and attachment.resume(parked)):
-            self.overshoot.assign(0)
-        if parked is not None and not same_world and self.keeper is not None:
-            self.keeper.forget()
-        if self.attachment is not None:
-            self.attachment.close()
-        self.attachment, self.parked = attachment, None
-        self.env_name, self.env_args, self.trusts_env_name = attachment.task.name, attachment.task.args, True
-
-    def _packed(self, observations: Any) -> Tensor:
-        first = observations
-        for key in self.observations.leaves[0].path:
-            first = first[key]
-        if not np.ndim(first):
-            raise UsageError(f"This takes a batch of observations, not {observations!r}.")
-        view = View(len(first), self.observations, self.actions, batched=True)
-        view.write_obs(observations)
-        self.observations.check(view.obs)
-        return view.obs
-
-
-class _Renamed:
-    """One of Stable-Baselines3's names, which points to ours."""
-
-    def __init__(self, name: str, ours: str) -> None:
-        self._message = f"{name!r} is Stable-Baselines3's name; here it is {ours}"
-
-    def __get__(self, instance: object, owner: type | None = None) -> None:
-        raise AttributeError(self._message)
-
-
-for _name, _ours in _STABLE_BASELINES.items():
-    setattr(Agent, _name, _Renamed(_name, _ours))

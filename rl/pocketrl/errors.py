@@ -20,6 +20,19 @@ class Diverged(FloatingPointError):
     """Training produced a NaN or an infinity."""
 
 
+class Renamed:
+    """A class attribute that stands for one of Stable-Baselines3's names, and raises an error that gives ours."""
+
+    def __init__(self, ours: str) -> None:
+        self._ours = ours
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._theirs = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> None:
+        raise AttributeError(f"{self._theirs!r} is Stable-Baselines3's name; here it is {self._ours}")
+
+
 def unknown(kind: str, name: object, options: Iterable[str], error: type[UsageError] = UsageError) -> UsageError:
     """An error for a name that isn't among `options`, which suggests the nearest one."""
     known = {option.lower(): option for option in options}

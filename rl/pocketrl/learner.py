@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import operator
 import secrets
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
 from pocketautograd import Generator, Tensor, check, loop, maximum, nn, optim, when, where, zeros
-from pocketrl import limits
+from pocketrl import limits, networks
 from pocketrl.errors import Diverged, SettingError, UsageError
 from pocketrl.keeper import Brain, Keeper
 from pocketrl.memory.transitions import Streams, Table, Transitions
+from pocketrl.networks import Factory
 from pocketrl.scaling import Moments
 from pocketrl.settings import SETTINGS, Settings
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.state import Dials, Part, blend, counter
-
-Factory: TypeAlias = Callable[[int, int, int], nn.Module]
 
 RECENT_EPISODES = 20
 LR_FLOOR = 0.1
@@ -69,7 +66,7 @@ class Learner(Part):
         self.seed = _checked_seed(seed)
         self.factory, self._networks_made = network, 0
         self.stream_count = self.settings.n_envs
-        capacity, self.batch_rows = self.checked_plan(self.settings, self.stream_count)
+        capacity, self.batch_rows = self._checked_plan(self.settings, self.stream_count)
         self.memory = self.allocate(self.settings, capacity)
 
         self.dial = Dials(self.settings)
@@ -134,11 +131,8 @@ class Learner(Part):
         self._networks_made += 1
         seed = self.derived_seed("network", self._networks_made)
         if self.factory is not None:
-            return _checked_network(self.factory, inputs, outputs, seed)
-        s, sizes = self.settings, [*self.settings.hidden, outputs]
-        parameters = sum((n + 1) * m for n, m in pairwise([inputs, *sizes]))
-        limits.require(parameters, limits.PARAMETERS, "A network would have {} parameters", "make hidden smaller")
-        return nn.MLP(inputs, sizes, s.activation, seed=seed, layer_norm=s.layer_norm, output_gain=output_gain)
+            return networks.custom(self.factory, inputs, outputs, seed)
+        return networks.mlp(self.settings, inputs, outputs, seed, output_gain)
 
     def set_network(self, outputs: int, output_gain: float = 1.0) -> None:
         """Make the network that acts."""
@@ -255,7 +249,18 @@ class Learner(Part):
         if self.keeper is not None:
             self.keeper.forget()
 
-    def checked_plan(self, settings: Settings, streams: int) -> tuple[int, int]:
+    def reshape(self, settings: Settings, streams: int, *, empty: bool = False) -> None:
+        """Fit the memory and the keeper to `settings` and that many streams."""
+        capacity, rows = self._checked_plan(settings, streams)
+        reprioritized = getattr(settings, "prioritized", False) != getattr(self.settings, "prioritized", False)
+        if empty or reprioritized or capacity != self.memory.capacity:
+            earlier, self.memory = self.memory, self.allocate(settings, capacity)
+            self.memory.follow(earlier)
+        self.stream_count, self.batch_rows = streams, rows
+        if settings.keep_best != (self.keeper is not None):
+            self.keeper = Keeper(self.brain, self.average_every) if settings.keep_best else None
+
+    def _checked_plan(self, settings: Settings, streams: int) -> tuple[int, int]:
         """`plan`, unless an update would be too large."""
         capacity, rows = self.plan(settings, streams)
         size = max(rows, streams) * (self.observations.inputs + sum(settings.hidden) + self.actions.outputs)
@@ -273,18 +278,3 @@ def _checked_seed(seed: Any) -> int:
     if not hasattr(seed, "__index__") or not 0 <= operator.index(seed) < 2**64:
         raise SettingError(f"seed must be a whole number from 0 to 2**64 - 1, not {seed!r}.")
     return operator.index(seed)
-
-
-def _checked_network(factory: Any, inputs: int, outputs: int, seed: int) -> nn.Module:
-    form = "network= takes a function (inputs, outputs, seed) -> nn.Module"
-    if isinstance(factory, nn.Module) or not callable(factory):
-        raise UsageError(f"{form}, not a {type(factory).__name__}, since an agent needs several networks.")
-    network = factory(inputs, outputs, seed)
-    if not isinstance(network, nn.Module) or not network.parameters():
-        raise UsageError(f"{form} with parameters, and it returned {network!r}.")
-    if (result := network(zeros((2, inputs)))).shape != (2, outputs) or result.dtype != np.float32:
-        raise UsageError(
-            f"The network must turn [n, {inputs}] into float32 [n, {outputs}], "
-            f"but for n = 2 it gave {result.dtype} {list(result.shape)}."
-        )
-    return network

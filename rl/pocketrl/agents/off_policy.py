@@ -1,13 +1,12 @@
 """What DQN and SAC share: a replay buffer, and an update every so many transitions."""
 
-from pocketautograd import Tensor, maximum, minimum
+from pocketautograd import Tensor, maximum
 from pocketrl import limits
 from pocketrl.agent import Agent
 from pocketrl.memory.replay import Batch, Replay
 from pocketrl.memory.transitions import Streams, Transitions
 from pocketrl.scaling import Moments
 from pocketrl.settings import ReplaySettings, Settings
-from pocketrl.state import counter
 
 DEFAULT_CAPACITY = 200_000
 
@@ -20,7 +19,6 @@ class OffPolicy(Agent):
     average_every = 8
 
     def build(self) -> None:
-        self.credit = counter()  # transitions that no update has answered yet
         self.rewards = Moments(())
 
     def plan(self, settings: Settings, streams: int) -> tuple[int, int]:
@@ -36,17 +34,17 @@ class OffPolicy(Agent):
     def remember(self, step: Transitions, streams: Streams) -> None:
         before = self.memory.count.detach()
         self.memory.add(step, streams)
-        self.credit += maximum(self.memory.count - maximum(before, self.dial.warmup), 0)
+        self.memory.credit += maximum(self.memory.count - maximum(before, self.dial.warmup), 0)
         if self.settings.normalize:
             counted = step.reward != 0  # so that a rare reward is one unit, however rare
             self.rewards.add(step.reward, counted if step.valid is None else counted & step.valid)
             self.brain.unit.assign(self.rewards.magnitude())
 
     def due(self) -> Tensor:
-        return self.credit // self.dial.train_every * minimum(self.memory.count, 1)
+        return self.memory.credit // self.dial.train_every
 
     def next_batch(self) -> Batch:
         """Sample for the update that is due."""
-        self.credit -= self.dial.train_every
+        self.memory.credit -= self.dial.train_every
         batch = self.memory.sample(self.rng, self.settings.batch_size, self.dial.gamma, self.settings.n_step)
         return batch._replace(reward=batch.reward / self.brain.unit)

@@ -16,7 +16,7 @@ from pocketautograd.dtypes import Array
 from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
 from pocketrl.files import atomic
 from pocketrl.files.snapshot import Snapshot, restore
-from pocketrl.learner import Factory
+from pocketrl.networks import Factory
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent

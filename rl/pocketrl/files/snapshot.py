@@ -13,8 +13,8 @@ from pocketautograd.dtypes import Array
 from pocketrl import environments, limits
 from pocketrl.errors import UsageError
 from pocketrl.files import spaces
-from pocketrl.learner import Factory
 from pocketrl.loops.attachment import Parked
+from pocketrl.networks import Factory
 from pocketrl.settings import SETTINGS
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations

@@ -14,7 +14,7 @@ from pocketenvs import Runner, Simulator, check_randomness, describe, world_name
 from pocketrl import environments
 from pocketrl.environments import Task
 from pocketrl.errors import UsageError
-from pocketrl.loops.fingerprint import fingerprint
+from pocketrl.loops.fingerprint import fingerprint, whereabouts
 from pocketrl.loops.program import forget_programs
 from pocketrl.loops.simulated import SimulatedLoop
 from pocketrl.loops.stepped import SteppedLoop
@@ -82,7 +82,7 @@ class Attachment:
 
     def park(self) -> Parked:
         """The running episodes. Those of a Gymnasium environment can't be had, and start afresh."""
-        tensors = self.loop.state_dict() if isinstance(self.loop, SimulatedLoop) else {}
+        tensors = self.loop.state_dict() if isinstance(self.loop, SimulatedLoop) and not self.loop.broken else {}
         return Parked(self.world(), {name: tensor.numpy() for name, tensor in tensors.items()})
 
     def resume(self, parked: Parked) -> bool:
@@ -97,8 +97,10 @@ class Attachment:
 
     def leave(self) -> None:
         """Note how the environment stands, before the user's code gets to run."""
-        if self._custom or (isinstance(self.loop, SteppedLoop) and not self._named):
-            self._fingerprint = fingerprint(self._env, tensors=not self._custom)
+        if self._custom:
+            self._fingerprint = fingerprint(self._env, tensors=False)
+        elif isinstance(self.loop, SteppedLoop) and not self._named:
+            self._fingerprint = whereabouts(self._env)
 
     def enter(self) -> None:
         """Notice what the user's code has done to the environment since `leave`."""
@@ -120,6 +122,28 @@ class Attachment:
         """Close the environment, if it was made here."""
         if self._named:
             environments.close(self._env)
+
+
+def attach(agent: Agent, env: Any, env_args: Mapping[str, Any] | None) -> Attachment:
+    """Tie `agent` to `env`, unless it already is. In the same world as before, the same episodes go on."""
+    source, args = resolve(agent, env, env_args)
+    with agent.lock:
+        old = new = agent.attachment
+        if new is None or not new.serves(source, args):
+            new = Attachment(agent, source, args)
+            parked = agent.parked if old is None else old.park()
+            moved = parked is not None and parked.world != new.world()
+            if parked is None or moved or not new.resume(parked):
+                agent.overshoot.assign(0)
+            if moved and agent.keeper is not None:
+                agent.keeper.forget()
+            if old is not None:
+                old.close()
+            agent.attachment, agent.parked = new, None
+            agent.env_name, agent.env_args, agent.trusts_env_name = new.task.name, new.task.args, True
+        if new.streams != agent.stream_count:
+            agent.reshape(agent.settings, new.streams)
+        return new
 
 
 def resolve(agent: Agent, env: Any, env_args: Mapping[str, Any] | None) -> tuple[Any, dict[str, Any]]:

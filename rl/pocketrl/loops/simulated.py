@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pocketautograd import Tensor, loop, stack, when, zeros
+from pocketautograd import Tensor, is_compiling, loop, stack, when, zeros
 from pocketenvs import Runner, Step
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.loops.history import History
@@ -32,7 +32,7 @@ class SimulatedLoop(Part):
         self._infos = [name for name, value in runner.simulator.info(runner.state).items() if value.ndim == 1]
         self._log = zeros((LOG_ROWS + runner.n, 3 + len(self._infos)), np.float64)
         self._fuel_per_second = 0.0
-        self._broken = False
+        self.broken = False  # by an error in the middle of a step
 
     def prepare(self) -> None:
         """Compile."""
@@ -41,24 +41,26 @@ class SimulatedLoop(Part):
     def run(self, until: int, deadline: float, history: History) -> None:
         """Go on until the agent has taken `until` steps and owes no update, or `perf_counter` passes `deadline`."""
         agent, ticks = self._agent, self._ticks
-        if self._broken:
+        if self.broken:
             self.runner.reset()
             self.streams.cut(True)
+            self.broken = False
         self._until.data[...] = until
         while True:
             start = perf_counter()
             self._fuel.data[...] = fuel = 1 + int(
                 self._fuel_per_second * max(min(CALL_SECONDS, (deadline - start) / 2), 0)
             )
-            self._broken = True
             try:
                 with agent.lock:
                     ticks()
-            except (UsageError, Diverged) as error:
-                raise at_step(error, agent.steps + 1) from None
+            except BaseException as error:
+                self.broken = isinstance(error, Exception) or not is_compiling()  # Ctrl-C waits for a native call
+                if isinstance(error, UsageError | Diverged):
+                    raise at_step(error, agent.steps + 1) from None
+                raise
             finally:
                 self._drain(history)
-            self._broken = False
             now = perf_counter()
             # Slow to trust a high speed: a tick may cost far more in the next phase than in this one.
             speed = (fuel - self._fuel.data.item()) / (now - start)

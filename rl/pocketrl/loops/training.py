@@ -9,6 +9,8 @@ from numbers import Real
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.learner import RECENT_EPISODES
 from pocketrl.loops.attachment import Attachment
@@ -61,7 +63,8 @@ class Run:
                 progress = replace(agent.progress(), done=history.steps, total=self._steps, seconds=history.seconds)
                 history.reports.append(progress.metrics())
                 history.stopped = self._reason(progress, goal)
-                if any([callback(progress) for callback in callbacks]):  # noqa: C419 (every callback must hear)
+                answers = [callback(progress) for callback in callbacks]
+                if any(answer is True or answer is np.True_ for answer in answers):
                     history.stopped = history.stopped or "callback"
         except BaseException as error:
             history.stopped = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"

@@ -9,6 +9,7 @@ from pocketrl.memory.priorities import Priorities
 from pocketrl.memory.transitions import Streams, Table, Transitions
 from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
+from pocketrl.state import counter
 
 
 class Batch(NamedTuple):
@@ -30,6 +31,7 @@ class Replay(Table):
     def __init__(self, capacity: int, observations: Observations, actions: Actions, prioritized: bool = False) -> None:
         super().__init__(capacity, observations, actions)
         self.next_mask = self.column(bool, actions.mask_width) if actions.mask_width else None
+        self.credit = counter()  # transitions that no update has answered yet
         self.priorities = Priorities(capacity + 1) if prioritized else None
 
     def add(self, step: Transitions, streams: Streams) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from pocketautograd import Tensor, arange, check, concatenate
+from pocketautograd import Tensor, arange, check, concatenate, zeros
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.errors import UsageError
@@ -90,6 +90,18 @@ class Observations:
                 raise UsageError(f"the observation doesn't fit {self.space}: {_reason(obs, error)}") from None
 
         return write
+
+    def pack(self, batch: Any) -> Tensor:
+        """n observations, batched as a vector environment batches them, as checked rows [n, width]."""
+        first = batch
+        for key in self.leaves[0].path:
+            first = first[key]
+        if not np.ndim(first):
+            raise UsageError(f"This takes a batch of observations, not {batch!r}.")
+        rows = zeros((len(first), self.width))
+        self.writer(rows.data)(batch)
+        self.check(rows)
+        return rows
 
     def check(self, obs: Tensor, name: str = "observation") -> None:
         """Stop unless every row of `obs` [n, width] is finite, and whole and in range where its space says so."""
