@@ -8,8 +8,12 @@ from pocketdemos.captions import brief, figure
 from pocketdemos.curve import Curve
 from pocketdemos.lesson import Lesson
 from pocketdemos.widgets import panel
+from pocketenvs import CartPole, GridWorld, Pendulum, Snake
 from pocketenvs.colours import AMBER, GREEN, INK, MUTED, PANEL, RAISED, TILE, VIOLET, Colour, mix
 from pocketenvs.drawing import Area, Canvas
+
+LEAST_RANGE = {Snake: (-1, 10), GridWorld: (-1, 1), CartPole: (0, 100), Pendulum: (-1500, 0)}
+"""Returns that the curve always has room for, so that the noise of the first episodes doesn't fill it."""
 
 
 def ticks(low: float, high: float, most: int) -> list[float]:
@@ -36,19 +40,17 @@ def draw_learning(canvas: Canvas, area: Area, lesson: Lesson) -> None:
         canvas.text(name, (x, inside.y + 34), 11, MUTED)
 
     plot = Area(inside.x + 40, inside.y + 58, inside.width - 48, inside.height - 74)
-    low, high = (
-        (min(dots[:, 1].min(), means[:, 1].min()), max(dots[:, 1].max(), means[:, 1].max())) if len(dots) else (0, 1)
-    )
-    margin = 0.04 * (high - low) or 0.5
-    low, high, last = low - margin, high + margin, max(lesson.agent.steps, 100)
+    levels = np.concatenate([dots[:, 1], means[:, 1], LEAST_RANGE[type(lesson.world)]])
+    margin = 0.04 * np.ptp(levels)
+    low, high, last = levels.min() - margin, levels.max() + margin, max(lesson.agent.steps, lesson.budget // 20, 10)
 
     def place(points: np.ndarray) -> np.ndarray:
         return np.asarray((points - (0, low)) * (plot.width / last, plot.height / (low - high)) + (plot.x, plot.bottom))
 
-    for value in ticks(low, high, 5):
-        y = place(np.array([0, value]))[1]
+    for level in ticks(low, high, 5):
+        y = place(np.array([0, level]))[1]
         canvas.box(Area(plot.x, y, plot.width, 1 / canvas.scale), TILE)
-        canvas.text(f"{value:g}".replace("-", "−"), (plot.x - 8, y), 11, MUTED, "midright")
+        canvas.text(f"{level:g}".replace("-", "−"), (plot.x - 8, y), 11, MUTED, "midright")
     for step in ticks(0, last * 0.98, 6):
         canvas.text(brief(step), (plot.x + step / last * plot.width, plot.bottom + 12), 11, MUTED, "center")
     free = math.inf

@@ -80,9 +80,13 @@ def demo(
     from pocketdemos.terminal import run_terminal
     from pocketdemos.window import Window
     from pocketenvs import make_world
+    from pocketrl.agents import make_agent
     from pocketrl.cli.start import command_line
 
     arguments = env_arguments(env_arg)
+    simulator = make_world(name, **arguments)
+    if agent is not None:
+        agent = make_agent(simulator, agent).name  # A mistake is told before any window opens.
     if record is not None:
         recorder = Recorder(record)
         with closing(Window(name, arguments, agent, seed or 0, steps)) as window:
@@ -90,7 +94,7 @@ def demo(
         recorder.save()
         print(f"Recorded {record}")
     elif terminal or not has_display():
-        console, simulator = Console(), make_world(name, **arguments)
+        console = Console()
         with console.status("Compiling the agent and its world"):
             lesson = Lesson(simulator, agent, seed or 0, steps)
         run_terminal(lesson, console, seconds)

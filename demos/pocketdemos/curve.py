@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 BINS = 480
-SMOOTHING = 0.04  # of the bins in use
+SMOOTHING = 0.06  # of the bins in use
 
 
 class Curve:
@@ -41,7 +41,8 @@ class Curve:
         if not len(counts):
             return np.zeros((0, 2))
         window = np.ones(max(round(SMOOTHING * len(counts)), 4))
-        sums, weights = (np.convolve(values, window)[: len(counts)] for values in (self._sums[used], counts))
+        # Each bin weighs alike, or the many short episodes of the past would hold the line back.
+        sums, weights = (np.convolve(row, window)[: len(counts)] for row in (self._sums[used] / counts, counts > 0))
         return np.column_stack([self._step_sums[used] / counts, sums / weights])
 
     def _widen(self) -> None:

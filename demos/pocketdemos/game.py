@@ -18,7 +18,7 @@ class Thought:
     """What an agent makes of one observation, and the move that is about to be made."""
 
     def __init__(self, agent: Agent, obs: Any, mask: np.ndarray | None, action: Any = None, reason: str = "") -> None:
-        self._agent, self._obs = agent, obs
+        self._agent, self.obs = agent, obs
         self.best = agent.policy(obs, mask=mask)
         self.action = self.best if action is None else action
         discrete = isinstance(agent.action_space, gymnasium.spaces.Discrete)
@@ -29,7 +29,7 @@ class Thought:
     @cached_property
     def activations(self) -> list[np.ndarray]:
         """The network's input, then what each layer puts out."""
-        return [np.ravel(layer) for layer in self._agent.activations(self._obs)]
+        return [np.ravel(layer) for layer in self._agent.activations(self.obs)]
 
 
 class Game:

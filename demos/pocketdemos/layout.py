@@ -9,6 +9,7 @@ import pygame
 from pocketdemos import captions
 from pocketdemos.charts import draw_gauges, draw_learning
 from pocketdemos.exhibits import EXHIBITS, Exhibit
+from pocketdemos.game import Thought
 from pocketdemos.lesson import EVERY_MOVE, SPEEDS, Lesson
 from pocketdemos.mind import draw_move, draw_network
 from pocketdemos.screen import window_canvas
@@ -38,28 +39,41 @@ ENTROPY = ("entropy bonus", 0, 0.1)
 
 
 class Layout:
-    """Redraws the game and the controls every frame. The other panels take turns, which leaves more time to train."""
+    """Redraws the game every frame. The other panels take turns or wait for a change, which leaves time to train."""
 
     def __init__(self, window: Window) -> None:
         self.window = window
         self._frames = 0
-        self._drawn: tuple[object, ...] = ()
+        self._thought: Thought | None = None
+        self._scene: tuple[object, ...] = ()
+        self._bars: tuple[object, ...] = ()
 
     def draw(self, surface: pygame.Surface, everything: bool = False) -> None:
         """Draw one frame on a surface that still holds the last."""
         window, canvas = self.window, window_canvas(SIZE, surface)
         exhibit, whole = window.exhibit, canvas.area
-        scene = (id(exhibit), id(surface), surface.get_size())
-        everything = everything or scene != self._drawn or exhibit is None
-        self._drawn, self._frames = scene, self._frames + 1
-        window.controls.clear()
+        scene = (exhibit, window.world, surface, surface.get_size())
+        everything, self._scene, self._frames = everything or scene != self._scene, scene, self._frames + 1
+        middle = Area(GAP + 4, 58, whole.width - 2 * GAP - 8, whole.height - 58 - 86)
         if everything:
             surface.fill(BACKGROUND)
-        self._draw_menu(canvas, Area(0, 0, whole.width, 58))
-        self._draw_transport(canvas, Area(0, whole.bottom - 86, whole.width, 86))
-        middle = Area(GAP + 4, 58, whole.width - 2 * GAP - 8, whole.height - 58 - 86)
+            window.controls.clear()
+        status = window.message or (_explanation(exhibit.lesson) if exhibit else "")
+        bars = (
+            window.controls.mouse,
+            window.agent,
+            window.seed,
+            window.typed_seed,
+            window.speed,
+            window.paused,
+            status,
+        )
+        if everything or bars != self._bars:
+            self._bars = bars
+            self._draw_menu(canvas, Area(0, 0, whole.width, 58))
+            self._draw_transport(canvas, Area(0, whole.bottom - 86, whole.width, 86), status)
         if exhibit is None:
-            self._draw_waiting(canvas, middle)
+            self._draw_waiting(canvas, middle, everything)
             return
 
         left = middle._replace(width=min(middle.height - 76, middle.width - 600))
@@ -74,12 +88,12 @@ class Layout:
             panel(canvas, dials)
         inside = dials.inset(14, 12)
         self._draw_dials(canvas, inside._replace(x=inside.right - 250, width=250), lesson)
-        turn = self._frames % 4
-        if everything or turn == 0:
+        if everything or self._frames % 8 == 0:
             draw_learning(canvas, curve, lesson)
-        if everything or turn == 2:
+        if everything or self._frames % 8 == 4:
             draw_gauges(canvas, inside._replace(width=inside.width - 280), lesson)
-        if everything or turn % 2:
+        if everything or (self._frames % 4 == 1 and lesson.thought is not self._thought):
+            self._thought = lesson.thought
             draw_move(canvas, move, lesson.agent, lesson.game, lesson.thought)
             draw_network(canvas, network, lesson.agent, lesson.game, lesson.thought)
 
@@ -101,7 +115,7 @@ class Layout:
         button(canvas, Area(area.right - 180, 13, 80, 32), "Restart", window.restart)
         button(canvas, Area(area.right - 96, 13, 80, 32), "Save", window.save if window.exhibit else None)
 
-    def _draw_transport(self, canvas: Canvas, area: Area) -> None:
+    def _draw_transport(self, canvas: Canvas, area: Area, status: str) -> None:
         window, button, y = self.window, self.window.controls.button, area.y + GAP
         canvas.box(area, BACKGROUND)
         button(
@@ -116,31 +130,30 @@ class Layout:
         for i, speed in enumerate(SPEEDS):
             choose = partial(window.choose_speed, speed)
             button(canvas, Area(184 + 100 * i, y, 96, 32), speed.name, choose, speed is window.speed)
-        if window.message:
-            canvas.text(window.message, (600, y + 16), 13, AMBER)
-        elif window.exhibit:
-            canvas.text(_explanation(window.exhibit.lesson), (600, y + 16), 13, MUTED)
+        canvas.text(status, (600, y + 16), 13, AMBER if window.message else MUTED)
         x = 16.0
         for key, meaning in (KEYS | EXHIBITS[window.world].keys | {"Q": "quit"}).items():
             x = key_hint(canvas, x, area.bottom - 21, key, meaning)
 
-    def _draw_waiting(self, canvas: Canvas, area: Area) -> None:
-        panel(canvas, area)
+    def _draw_waiting(self, canvas: Canvas, area: Area, everything: bool) -> None:
         x, y = area.centre
+        if everything:
+            panel(canvas, area)
+            canvas.text("Compiling the agent and its world to native code", (x, y + 10), 17, INK, "center", bold=True)
+            canvas.text(
+                "It starts from random weights. The code is cached for next time.", (x, y + 38), 13, MUTED, "center"
+            )
+        canvas.box(Area(x, y - 50, 0, 0).inset(-34), PANEL)
         for i in range(12):
             angle, age = i * math.tau / 12, (i / 12 - time.monotonic()) % 1
             canvas.disc((x + 26 * math.sin(angle), y - 50 - 26 * math.cos(angle)), 4, mix(PANEL, GREEN, round(age, 1)))
-        canvas.text("Compiling the agent and its world to native code", (x, y + 10), 17, INK, "center", bold=True)
-        canvas.text(
-            "It starts from random weights. The code is cached for next time.", (x, y + 38), 13, MUTED, "center"
-        )
 
     def _draw_game(self, canvas: Canvas, area: Area, exhibit: Exhibit) -> None:
         window, lesson = self.window, exhibit.lesson
         player = "You are playing" if lesson.person else f"{lesson.agent.name.upper()} is playing"
         inside = panel(canvas, area, player, captions.standing(lesson.game))
         room = canvas.part(inside._replace(height=inside.height - 50))
-        window.stage, window.game_rect = stage(lesson.world, room), canvas.rect(room.area)
+        window.stage, window.game_rect = stage(lesson.world, exhibit.room(room)), canvas.rect(exhibit.room(room).area)
         exhibit.draw(room, window.stage.locate(window.controls.mouse))
         exhibit.draw_tools(canvas, Area(inside.x, inside.bottom - 36, inside.width, 36), window.controls)
         banner(room, captions.ending(lesson.game) if lesson.game.blend == 1 else "")

@@ -9,7 +9,7 @@ import numpy as np
 from pocketdemos.curve import Curve
 from pocketdemos.game import Game, Thought
 from pocketenvs import Simulator, SimulatorEnv, Snake
-from pocketrl import make_agent
+from pocketrl.agents import make_agent
 from pocketrl.errors import Diverged
 from pocketrl.presets import default_steps
 
@@ -88,7 +88,7 @@ class Lesson:
     @property
     def measure(self) -> str:
         """What the curve of returns shows."""
-        return "Return per episode" + (": food eaten, less 1 for a crash" if isinstance(self.world, Snake) else "")
+        return "return: food eaten, less 1 for a crash" if isinstance(self.world, Snake) else "return per episode"
 
     def set_speed(self, speed: Speed) -> None:
         """Change the speed."""
@@ -102,7 +102,7 @@ class Lesson:
     def exploration(self) -> float:
         """The agent's own measure of it: epsilon, the entropy bonus or the target entropy."""
         settings = vars(self.agent.settings)
-        return float(settings.get("entropy", settings.get("target_entropy", self.progress.epsilon)))
+        return float(settings.get("entropy", settings.get("target_entropy", self.progress.epsilon or 0)))
 
     def explore(self, amount: float) -> None:
         """Hold `exploration` at `amount` from now on."""
@@ -142,7 +142,7 @@ class Lesson:
         self._stale = True
         if relearn:
             self.agent.explore_again()
-            self._since = self.agent.steps
+            self._since = self.agent.steps - self.budget // 25  # The slowest third of the show is skipped this time.
         if what:
             recent = self.agent.steps * 0.97
             self.marks = [*(mark for mark in self.marks[-20:] if mark[0] < recent), (self.agent.steps, what)]
@@ -181,6 +181,7 @@ class Lesson:
         game, obs = self.game, self.game.obs
         action = self.thought.action if self.person is None else self.person()
         if action is None or self.trouble:
+            self._stale = True  # Training goes on while a person thinks.
             return False
         reward = game.move(action)
         self._stale = True

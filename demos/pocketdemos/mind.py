@@ -1,6 +1,7 @@
 """The window's panels about one move: how the agent rates each action, and what its network does."""
 
 import math
+from functools import cache, lru_cache
 
 import numpy as np
 from gymnasium import spaces
@@ -9,6 +10,7 @@ from pocketautograd import nn
 from pocketdemos.captions import action_names, figure, input_names
 from pocketdemos.game import Game, Thought
 from pocketdemos.widgets import panel
+from pocketenvs import Snake
 from pocketenvs.colours import AMBER, BLUE, GREEN, INK, MUTED, PANEL, RAISED, RED, STONE, TILE, Colour, mix
 from pocketenvs.drawing import Area, Canvas
 from pocketrl.agent import Agent
@@ -63,12 +65,16 @@ def draw_network(canvas: Canvas, area: Area, agent: Agent, game: Game, thought: 
     layers = [np.nan_to_num(layer) for layer in thought.activations]
     inside = panel(canvas, area, "Network", " → ".join(str(len(layer)) for layer in layers))
     inputs, outputs = input_names(game), action_names(game)
+    if agent.name == "sac" and len(outputs) == 1:
+        outputs = ["mean", "spread"]
+    if isinstance(game.world, Snake):
+        layers[0] = layers[0] * (thought.obs != 0)  # Standardised, a flag that is off would glow as a negative number.
     inputs = inputs if len(inputs) == len(layers[0]) else ()
     outputs = outputs if len(outputs) == len(layers[-1]) <= MOST_BARS else []
     size = min(11, inside.height / max(len(inputs), 1) - 1.5)
     left = inside.x + 24 + max((canvas.measure(name, size) - 10 for name in inputs), default=0)
     right = inside.right - 12 - max((canvas.measure(name, 11) + 4 for name in outputs), default=0)
-    columns = np.linspace(left, right, len(layers))
+    columns = np.linspace(left, right, len(layers)).tolist()
     places = [_places(min(len(layer), MOST_UNITS), x, inside) for layer, x in zip(layers, columns, strict=True)]
 
     if isinstance(agent.network, nn.MLP) and len(agent.network.layers) == len(layers) - 1:
@@ -78,20 +84,20 @@ def draw_network(canvas: Canvas, area: Area, agent: Agent, game: Game, thought: 
             flow = np.nan_to_num(flow * (layers[i + 1][: len(ends)] != 0)).ravel()
             strongest = np.argpartition(np.abs(flow), -min(LINKS, len(flow)))[-LINKS:]
             strongest = strongest[np.argsort(np.abs(flow[strongest]))]
-            for link, share in zip(strongest, _shares(flow[strongest]), strict=True):
+            for link, share in zip(strongest.tolist(), _shares(flow[strongest]).tolist(), strict=True):
                 if share:
                     colour = mix(PANEL, BLUE if share > 0 else RED, 0.1 + 0.5 * abs(share))
                     canvas.line(starts[link // len(ends)], ends[link % len(ends)], colour)
     for layer, (points, radius) in zip(layers, places, strict=True):
-        shares = _shares(layer[: len(points)])
-        for share in np.unique(shares):
-            canvas.dots(np.array(points)[shares == share], radius, _shade(share))
+        for point, share in zip(points, _shares(layer[: len(points)]).tolist(), strict=True):
+            canvas.disc(point, radius, _shade(share))
     for name, (x, y) in zip(inputs, places[0][0], strict=False):
         canvas.text(name, (x - 12, y), size, MUTED, "midright")
     for name, (x, y) in zip(outputs, places[-1][0], strict=False):
         canvas.text(name, (x + 12, y), 11, MUTED)
 
 
+@lru_cache(maxsize=16)
 def _places(count: int, x: float, area: Area) -> tuple[list[tuple[float, float]], float]:
     """Where the units of a layer go, in as few columns as fit, and their radius."""
     across = 1 if count <= 24 else math.ceil(math.sqrt(count / 7))
@@ -110,5 +116,6 @@ def _shares(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.round(values / max(np.abs(values).max(), 1e-9) * SHADES) / SHADES)
 
 
+@cache
 def _shade(share: float) -> Colour:
     return mix(RAISED, mix(BLUE, INK, share**2 * 0.7) if share > 0 else RED, math.sqrt(abs(share)))

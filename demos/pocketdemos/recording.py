@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import pygame
 
 MAX_FRAMES = 900
 PALETTE_FRAMES = 6
+EXACT_COLOURS = 64
+LEVELS = [min(level + 2, 255) & ~3 for level in range(256)] * 3  # Pillow looks a colour up by its top six bits.
 
 
 class Recorder:
@@ -43,7 +46,7 @@ class Recorder:
         frame = Image.frombytes("RGB", surface.get_size(), pygame.image.tobytes(surface, "RGB"))
         shrink = min(self.width / frame.width, 1)
         size = self._frames[0].size if self._frames else (round(frame.width * shrink), round(frame.height * shrink))
-        self._frames.append(frame.resize(size, Image.Resampling.BOX))
+        self._frames.append(frame.resize(size, Image.Resampling.BOX).point(LEVELS))
 
     def save(self) -> None:
         """Write the GIF, if there are frames. One palette for all keeps still parts still, and the file small."""
@@ -56,6 +59,10 @@ class Recorder:
         sheet = Image.new("RGB", (width, height * len(samples)))
         for i, sample in enumerate(samples):
             sheet.paste(sample, (0, i * height))
-        palette = sheet.quantize(255, Image.Quantize.MAXCOVERAGE)
+        # The commonest colours exactly, so that flat areas keep their shade; the others spread over what is left.
+        counts: Any = sheet.getcolors(sheet.width * sheet.height)
+        common = [level for _, colour in sorted(counts, reverse=True)[:EXACT_COLOURS] for level in colour]
+        palette = sheet.quantize(255 - EXACT_COLOURS, Image.Quantize.MAXCOVERAGE)
+        palette.putpalette(common + (palette.getpalette() or []))
         first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in self._frames)
         first.save(self.path, save_all=True, append_images=rest, duration=round(1000 / self.fps), loop=0)

@@ -60,7 +60,8 @@ def _gridworld(world: GridWorld, game: Game, width: int, height: int, survey: Su
         for cell in survey.floor():
             tiles[cell] = "↑→↓←"[survey.actions[cell]] + " ", style(INK, heat(survey.values[cell]))
     for kind, tile in {WALL: ("▒▒", style(STONE)), PIT: ("XX", style(RED)), GOAL: ("**", style(AMBER))}.items():
-        tiles |= dict.fromkeys(np.argwhere(world.cells.data == kind).tolist(), tile)
+        for row, column in np.argwhere(world.cells.data == kind).tolist():
+            tiles[row, column] = tile
     here = int(game.now["row"]), int(game.now["column"])
     tiles[here] = "██", style(BLUE)
     return _board(tiles, (world.rows, world.columns), here, width, height)

@@ -143,9 +143,10 @@ def _thought_lines(game: Game, thought: Thought, width: int) -> list[Text]:
     names = action_names(game)
     if thought.scores is None:
         return [Text(f"{name:<9}{figure(float(value)):>6}") for name, value in zip(names, thought.action, strict=True)]
-    low, high = min(thought.scores.min(), 0), max(thought.scores.max(), 1e-9)
+    scores = np.nan_to_num(thought.scores, posinf=0, neginf=0)
+    low, high = min(scores.min(), 0), max(scores.max(), 1e-9)
     lines = []
-    for action, (name, score) in enumerate(zip(names, thought.scores, strict=True)):
+    for action, (name, score) in enumerate(zip(names, scores, strict=True)):
         bar = "■" * round((score - low) / (high - low) * (width - 19))
         mark, colour = (">", GREEN) if action == thought.action else (" ", STONE)
         lines.append(Text.assemble(f"{mark} {name:<9}{figure(score):>6} ", (bar, style(colour))))

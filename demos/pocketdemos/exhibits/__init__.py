@@ -5,6 +5,8 @@ from pocketdemos.exhibits.gridworld import GridWorldExhibit
 from pocketdemos.exhibits.physics import CartPoleExhibit, PendulumExhibit
 from pocketdemos.exhibits.snake import SnakeExhibit
 
+__all__ = ["EXHIBITS", "Exhibit"]
+
 EXHIBITS: dict[str, type[Exhibit]] = {
     "snake": SnakeExhibit,
     "gridworld": GridWorldExhibit,

@@ -26,6 +26,10 @@ class Exhibit:
         """Directions pressed and not yet used, oldest first."""
         self.held: set[int] = set()
 
+    def room(self, canvas: Canvas) -> Canvas:
+        """Return the part of the exhibit's canvas in which the world itself is drawn."""
+        return canvas
+
     def draw(self, canvas: Canvas, mouse: Point) -> None:
         """Draw the game in the canvas's room. `mouse` is in the units of the world's stage."""
         draw(self.lesson.world, canvas, self.game.now, self.game.before, self.game.blend)

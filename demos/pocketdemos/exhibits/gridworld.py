@@ -37,14 +37,15 @@ class GridWorldExhibit(Exhibit):
 
     def draw(self, canvas: Canvas, mouse: Point) -> None:
         board = stage(self.world, canvas)
-        rect = board.rect(board.area).clip(canvas.surface.get_rect())
+        rect = board.rect(board.area)
         self._frames += 1
         if self._frames % 4 == 1:
             self.survey.look()
         stale = self._frames % max(4, self.world.cells.size // 50) == 2
         if stale or self._picture is None or self._picture.get_size() != rect.size:
             self._draw_map(board)
-            self._picture = canvas.surface.subsurface(rect).copy()
+            self._picture = pygame.Surface(rect.size)
+            self._picture.blit(canvas.surface, (0, 0), rect)
         canvas.surface.blit(self._picture, rect)
         if cell := self._cell(mouse):
             pygame.draw.rect(canvas.surface, INK, board.rect(Area(cell[1], cell[0], 1, 1)), 1)
@@ -86,7 +87,7 @@ class GridWorldExhibit(Exhibit):
                 "The start must stay clear." if cell == self.world.start else "That would leave no way to the goal."
             )
             return
-        if cell == (self.game.now["row"], self.game.now["column"]):
+        if cell == (int(self.game.now["row"]), int(self.game.now["column"])):
             self.game.restart()
         self.lesson.changed("goal moved" if self._brush == "G" else "map edited", relearn=True)
         self._picture = None

@@ -9,6 +9,7 @@ import numpy as np
 
 from pocketautograd import Tensor
 from pocketdemos.exhibits.base import Exhibit
+from pocketdemos.exhibits.phase import PhaseMap
 from pocketdemos.widgets import Controls
 from pocketenvs import CartPole, Pendulum, SimulatorEnv
 from pocketenvs.colours import INK, MUTED, PANEL, VIOLET, mix
@@ -19,6 +20,7 @@ from pocketenvs.worlds.pendulum import MAX_SPIN, MAX_TORQUE
 
 RIGHT, LEFT = 1, 3
 GUST_SECONDS = 0.4
+MAP_HEIGHT = 170
 
 
 class PhysicsExhibit(Exhibit):
@@ -33,9 +35,15 @@ class PhysicsExhibit(Exhibit):
         super().__init__(*arguments)
         assert isinstance(self.lesson.world, CartPole | Pendulum)
         self.world = self.lesson.world
+        self._phases = PhaseMap(self.lesson)
         self._gust = (0.0, 0.0), (1.0, 0.0), -math.inf
 
+    def room(self, canvas: Canvas) -> Canvas:
+        return canvas.part(canvas.area._replace(height=canvas.area.height - MAP_HEIGHT - 8))
+
     def draw(self, canvas: Canvas, mouse: Point) -> None:
+        self._phases.draw(canvas, canvas.area._replace(y=canvas.area.bottom - MAP_HEIGHT, height=MAP_HEIGHT))
+        canvas = self.room(canvas)
         super().draw(canvas, mouse)
         scene = stage(self.world, canvas)
         canvas.text("Click beside it to shove it", (canvas.area.x, canvas.area.y + 8), 12, MUTED)

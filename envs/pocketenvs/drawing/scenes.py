@@ -35,8 +35,8 @@ def stage(world: Simulator, canvas: Canvas) -> Canvas:
     if isinstance(world, Snake):
         return canvas.fit(Area(0, 0, world.size, world.size))
     if isinstance(world, CartPole):
-        height = max(2 * world.length.item(), 2.0)
-        return canvas.fit(Area(-TRACK - 0.4, -height - 0.3, 2 * TRACK + 0.8, height + 1.3))
+        height = max(2.25 * world.length.item(), 1.9)
+        return canvas.fit(Area(-TRACK - 0.4, -height, 2 * TRACK + 0.8, height + 0.9))
     reach = max(world.length.item() if isinstance(world, Pendulum) else 0, 1.2) * 1.2
     return canvas.fit(Area(-reach, -reach, 2 * reach, 2 * reach))
 

@@ -27,8 +27,8 @@ class GridWorld(Simulator):
     """A maze. `layout` is a text map or its path: S start, G goal, # wall, X pit, . floor.
 
     Observation: six integers. The agent's cell and the goal's (row × columns + column), then what lies up, right, down
-    and left of the agent (0 floor, 1 wall or edge, 2 pit, 3 goal). Since the goal and the walls are seen, experience
-    from before an edit of the map doesn't contradict experience from after it.
+    and left of the agent (0 floor, 1 wall or edge, 2 pit, 3 goal). Since the goal is seen, experience from before
+    it moved doesn't contradict experience from after.
     Actions: 0 up, 1 right, 2 down, 3 left. Walking into a wall or the edge goes nowhere.
     Reward: 1 at the goal, −1 in a pit, otherwise −0.01.
     Ending: terminated at the goal or in a pit; truncated after `max_steps` (twice the number of cells, at least 100).
