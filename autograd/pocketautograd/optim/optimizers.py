@@ -83,7 +83,7 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam (Kingma and Ba, 2015). `weight_decay` is an L2 penalty, added to the gradient."""
 
-    decoupled = False
+    decoupled, default_decay = False, 0.0
 
     def __init__(
         self,
@@ -91,12 +91,12 @@ class Adam(Optimizer):
         lr: float | Tensor = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
     ) -> None:
         super().__init__(parameters, lr)
         self.betas = _require_range("betas[0]", betas[0], below=1), _require_range("betas[1]", betas[1], below=1)
         self.eps = _require_range("eps", eps)
-        self.weight_decay = _require_range("weight_decay", weight_decay)
+        self.weight_decay = self.default_decay if weight_decay is None else _require_range("weight_decay", weight_decay)
         self.means = [zeros_like(parameter) for parameter in self.parameters]
         self.squares = [zeros_like(parameter) for parameter in self.parameters]
         self.steps = zeros(len(self.parameters), np.int64)  # each parameter's own, since it may miss some
@@ -136,19 +136,9 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameters directly (Loshchilov and Hutter, 2019)."""
+    """Adam whose weight decay, 0.01 by default, shrinks the parameters directly (Loshchilov and Hutter, 2019)."""
 
-    decoupled = True
-
-    def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0.01,
-    ) -> None:
-        super().__init__(parameters, lr, betas, eps, weight_decay)
+    decoupled, default_decay = True, 0.01
 
 
 # A running average whose gradient stays zero (a dead ReLU) decays into denormal floats, which many CPUs handle
