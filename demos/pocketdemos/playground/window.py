@@ -205,7 +205,7 @@ def explain(sheet: Sheet) -> list[str]:
     result = sheet.result.label
     if not sheet.steps:
         return [
-            f"Forward, left to right, {result} comes to {figure(sheet.result.data)}. Backward, its own gradient starts at 1.",
+            f"Forward, left to right, {result} comes to {figure(sheet.result.data)}. Its own gradient is 1.",
             "Each step hands one node's gradient back to its inputs, multiplied by the local slope.",
         ]
     row = sheet.rows[sheet.operations[sheet.steps - 1]]
