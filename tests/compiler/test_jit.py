@@ -143,6 +143,15 @@ def test_rebound_names_are_followed(monkeypatch):
 
 
 @both
+def test_a_replaced_weight_deep_in_a_model_is_followed():
+    model, x = nn.Sequential(nn.MLP(1, [1], seed=0)), Tensor([[1.0]])
+    predict = jit(lambda: model(x))
+    before = predict().item()
+    model[0].layers[0].bias = model[0].layers[0].bias.detach() + 1
+    assert predict().item() == pytest.approx(before + 1)
+
+
+@both
 def test_an_array_or_list_changed_in_place_is_followed():
     table, weights = np.float32([1, 2]), [Tensor(1.0)]
     scaled = jit(lambda x: x * table * weights[0])

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pocketautograd.dtypes import Shape
+from pocketautograd.state import Stateful
 from pocketautograd.tensor import Tensor
 
 _MISSING = object()
@@ -37,7 +38,7 @@ def _same(a: Any, b: Any) -> bool:
 class Guards:
     """The present state of the globals, closure variables, attributes, containers and arrays that a function names.
 
-    The search follows the functions and methods that it names in its own module.
+    The search follows the functions and methods that it names: those of its own module, and of layers and optimizers.
     """
 
     def __init__(self, function: Any, arguments: Iterable[Any], shapes: Container[Shape] = ()) -> None:
@@ -48,11 +49,11 @@ class Guards:
         found = {id(item): item for item in (function, *arguments) if not isinstance(item, np.ndarray)}
         seen: set[tuple[int, str]] = set()
         root = getattr(function, "__func__", function)
-        home = root.__module__ if isinstance(root, FunctionType) else type(root).__module__
+        self._homes = {root.__module__ if isinstance(root, FunctionType) else type(root).__module__}
         while True:
             size = len(found), len(names)
             for item in list(found.values()):
-                for value in self._follow(item, names, seen, home):
+                for value in self._follow(item, names, seen):
                     found.setdefault(id(value), value)
             if size == (len(found), len(names)):
                 break
@@ -63,11 +64,11 @@ class Guards:
         self._arrays = [(a, a.tobytes()) for a in arrays if a.size <= _MOST_ELEMENTS or a.shape in shapes]
         self._generators = [item for item in found.values() if isinstance(item, _GENERATORS)]
 
-    def _follow(self, item: Any, names: set[str], seen: set[tuple[int, str]], home: str) -> Iterator[Any]:
+    def _follow(self, item: Any, names: set[str], seen: set[tuple[int, str]]) -> Iterator[Any]:
         if isinstance(item, MethodType):
             yield from (item.__func__, item.__self__)
         elif isinstance(item, FunctionType):
-            if item.__module__ == home and (id(item), "") not in seen:
+            if item.__module__ in self._homes and (id(item), "") not in seen:
                 seen.add((id(item), ""))
                 own = set(_names(item.__code__))
                 names |= own
@@ -83,8 +84,10 @@ class Guards:
         elif hasattr(item, "__dict__") and not isinstance(item, Tensor | ModuleType | type | random.Random):
             yield from self._watch(vars(item), names, seen)
             yield vars(item).get("__wrapped__")
+            if isinstance(item, Stateful):
+                self._homes.update(owner.__module__ for owner in type(item).__mro__)
             for owner in type(item).__mro__:
-                if owner.__module__ == home:
+                if owner.__module__ in self._homes:
                     yield from (vars(owner)[name] for name in names & vars(owner).keys())
 
     def _watch(self, namespace: dict[str, Any], names: set[str], seen: set[tuple[int, str]]) -> Iterator[Any]:
