@@ -72,6 +72,7 @@ class Learner(Part):
         self.dial = Dials(self.settings)
         self.rng = Generator(self.seed)
         self.clock, self.update_count, self.episode_count = counter(), counter(), counter()
+        self.exploring_since = counter()
         self.recent_returns = zeros(RECENT_EPISODES, np.float64)
         self.recent_loss = zeros(())
         self.statistics = Moments((self.observations.width,))
@@ -124,6 +125,11 @@ class Learner(Part):
         """The present share of random actions, for an agent that has one."""
         return None
 
+    def youth(self) -> Tensor:
+        """Falls from 1 to 0 over the setting `explore_steps`."""
+        left = self.dial.explore_steps - (self.clock - self.exploring_since)
+        return maximum(left, 0) / maximum(self.dial.explore_steps, 1)
+
     # Networks
 
     def make_network(self, inputs: int, outputs: int, output_gain: float = 1.0) -> nn.Module:
@@ -165,6 +171,14 @@ class Learner(Part):
         self.observations.check(obs)
         if mask is not None:
             check(self.actions.playable(mask), "the mask leaves no legal action", UsageError)
+
+    def checked_best_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """`best_action`, unless the state is unfit or the answer would be."""
+        self.check_state(obs, mask)
+        action = self.best_action(obs, mask)
+        if action.dtype.kind == "f":
+            check(action.isfinite(), "the observation is so large that the network overflows", UsageError)
+        return action
 
     def check_outcome(self, step: Transitions) -> None:
         """Stop unless what the environment answered can be learned from."""
@@ -245,7 +259,9 @@ class Learner(Part):
             self.keeper.forget()
 
     def explore_again(self) -> None:
-        """Tell the agent that its world has changed: it drops its best trial, and DQN's epsilon starts again at 1."""
+        """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
+        self.exploring_since.assign(self.clock)
+        self.memory.clear()
         if self.keeper is not None:
             self.keeper.forget()
 

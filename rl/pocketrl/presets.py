@@ -18,13 +18,50 @@ class Preset(NamedTuple):
 
 DEFAULTS = {"dqn": Preset(100_000), "reinforce": Preset(500_000), "ppo": Preset(300_000), "sac": Preset(20_000)}
 
+_SHORT_ROLLOUTS = {"n_envs": 16, "rollout_steps": 64, "epochs": 4, "batch_size": 256, "activation": "relu"}
+_SNAKE = {"n_envs": 8, "train_every": 8, "layer_norm": False}
+
 # The first agent of each world is the one it gets when none is named.
 PRESETS: dict[str, dict[str, Preset]] = {
-    "gridworld": {"dqn": Preset(30_000)},
-    "snake": {"dqn": Preset(200_000)},
-    "snake room": {"dqn": Preset(200_000)},
-    "cartpole": {"reinforce": Preset(300_000)},
-    "pendulum": {"sac": Preset(20_000)},
+    "gridworld": {
+        "dqn": Preset(
+            30_000,
+            {
+                "gamma": 0.95,
+                "lr": 2e-3,
+                "layer_norm": False,
+                "train_every": 4,
+                "target_every": 25,
+                "explore_steps": 10_000,
+                "epsilon_end": 0.1,
+                "buffer_size": 10_000,  # so that what was true before an edit of the map is soon gone
+            },
+        ),
+        "ppo": Preset(200_000, {"n_envs": 8}),
+        "reinforce": Preset(200_000, {"n_envs": 8}),
+    },
+    "snake": {
+        "dqn": Preset(
+            200_000, _SNAKE | {"gamma": 0.95, "n_step": 5, "epsilon_end": 0.005, "normalize": False, "lr_halflife": 0}
+        ),
+        "ppo": Preset(500_000, _SHORT_ROLLOUTS | {"gamma": 0.95}),
+        "reinforce": Preset(500_000, {"n_envs": 16, "gamma": 0.95}),
+    },
+    "snake room": {
+        "dqn": Preset(1_000_000, _SNAKE | {"epsilon_end": 0.001, "lr_halflife": 500_000}),
+        "ppo": Preset(2_000_000, _SHORT_ROLLOUTS),
+        "reinforce": Preset(2_000_000, {"n_envs": 16}),
+    },
+    "cartpole": {
+        "reinforce": Preset(160_000, {"hidden": (32,), "lr": 4e-3, "n_envs": 16}),
+        "dqn": Preset(60_000, {"train_every": 4, "n_step": 8, "explore_steps": 10_000, "epsilon_end": 0.01}),
+        "ppo": Preset(100_000, {"n_envs": 8}),
+    },
+    "pendulum": {
+        "sac": Preset(8_000, {"batch_size": 64, "n_step": 3, "gamma": 0.98, "lr": 3e-3}),
+        "ppo": Preset(300_000, {"n_envs": 8}),
+        "reinforce": Preset(2_000_000, {"n_envs": 16, "gamma": 0.95}),
+    },
 }
 
 

@@ -71,7 +71,7 @@ class Settings:
                 raise SettingError(f"{name!r} is Stable-Baselines3's name; here it is {STABLE_BASELINES[name]!r}.")
             if owners := [agent for agent, other in SETTINGS.items() if name in other.kinds()]:
                 this = cls.__name__.removesuffix("Settings")
-                raise SettingError(f"{name!r} is a setting of {' and '.join(owners).upper()}, not of {this}.")
+                raise SettingError(f"{name!r} is a setting of {' and '.join(map(str.upper, owners))}, not of {this}.")
             raise unknown("setting", name, known, SettingError)
         return cls(**values)
 
@@ -98,6 +98,8 @@ class ReplaySettings(Settings):
 class DQNSettings(ReplaySettings):
     """The settings of `DQN`."""
 
+    layer_norm: bool = _default(Settings, "layer_norm", True)
+    lr_halflife: int = _default(Settings, "lr_halflife", 100_000)
     train_every: int = _default(ReplaySettings, "train_every", 2)
     n_step: int = _default(ReplaySettings, "n_step", 3)
     explore_steps: int = _setting(20_000, "Steps over which epsilon falls from 1 to epsilon_end.")
@@ -122,12 +124,12 @@ class SACSettings(ReplaySettings):
 class RolloutSettings(Settings):
     """What the agents that learn from fresh rollouts share."""
 
-    activation: str = _default(Settings, "activation", "tanh")
     max_grad_norm: float = _default(Settings, "max_grad_norm", 1.0)
     rollout_steps: int | None = _setting(
         None, "Steps per environment between updates. Default: 2,048 (PPO) or 512 shared among them.", 1, 2**30, TRACED
     )
-    entropy: float = _setting(0.003, "Weight of the bonus for keeping actions varied.")
+    entropy: float = _setting(0.01, "Weight of the bonus for keeping actions varied.")
+    explore_steps: int = _setting(100_000, "For discrete actions, steps over which entropy falls from 25 times itself.")
     value_weight: float = _setting(0.5, "Weight of the value error in the loss.")
 
 
@@ -142,6 +144,7 @@ class REINFORCESettings(RolloutSettings):
 class PPOSettings(RolloutSettings):
     """The settings of `PPO`."""
 
+    activation: str = _default(Settings, "activation", "tanh")
     batch_size: int = _default(ReplaySettings, "batch_size", 128)
     epochs: int = _setting(10, "Passes over each rollout.", 1, 10_000, TRACED)
     gae_lambda: float = _setting(0.95, "From 0, which trusts the critic, to 1, which trusts the rewards.", high=1)

@@ -3,15 +3,14 @@
 import math
 from copy import deepcopy
 
-from pocketautograd import Tensor, maximum, minimum, nn, no_grad, ones, optim, when, where
+from pocketautograd import Tensor, nn, no_grad, ones, optim, when, where
 from pocketrl.agents.off_policy import OffPolicy
 from pocketrl.learner import Choice
 from pocketrl.memory.replay import Batch
 from pocketrl.memory.transitions import Streams, Transitions
 from pocketrl.settings import DQNSettings
-from pocketrl.state import blend, counter
+from pocketrl.state import blend
 
-CUT = False
 HUBER = 10.0  # errors beyond this many typical rewards pull no harder
 
 
@@ -27,7 +26,6 @@ class DQN(OffPolicy):
         self.set_network(self.actions.outputs + self.settings.dueling)
         self.target = deepcopy(self.network)
         self.optimizer = optim.Adam(self.network.parameters())
-        self.exploring_since = counter()
 
     def q(self, network: nn.Module, features: Tensor) -> Tensor:
         """Action values [n, actions]."""
@@ -43,9 +41,7 @@ class DQN(OffPolicy):
             return self.q(self.network, self.features(obs)).masked(mask).argmax(axis=1)
 
     def exploration(self) -> Tensor:
-        remaining = 1 - minimum((self.clock - self.exploring_since) / maximum(self.dial.explore_steps, 1e-9), 1)
-        remaining = where(self.dial.explore_steps > 0, remaining, 0)
-        return self.dial.epsilon_end + (1 - self.dial.epsilon_end) * remaining
+        return self.dial.epsilon_end + (1 - self.dial.epsilon_end) * self.youth()
 
     def choose(self, obs: Tensor, mask: Tensor | None) -> Choice:
         random = self.rng.choice(ones((len(obs), self.actions.outputs), bool) if mask is None else mask)
@@ -53,7 +49,7 @@ class DQN(OffPolicy):
         return Choice(self.actions.decode(where(explore, random, self.greedy(obs, mask))))
 
     def remember(self, step: Transitions, streams: Streams) -> None:
-        if self.settings.n_step > 1 and CUT:
+        if self.settings.n_step > 1:
             # As in Watkins's Q(λ): the rewards after an exploring move say nothing of the moves before it.
             streams.unlink(self.actions.encode(step.action) != self.greedy(step.obs, step.mask))
         super().remember(step, streams)
@@ -87,10 +83,6 @@ class DQN(OffPolicy):
 
     def state_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return self.action_scores(obs, mask).max(axis=1)
-
-    def explore_again(self) -> None:
-        super().explore_again()
-        self.exploring_since.assign(self.clock)
 
     def adopt(self) -> None:
         super().adopt()

@@ -14,6 +14,7 @@ from pocketrl.scaling import Moments, Scaling
 from pocketrl.settings import RolloutSettings, Settings
 from pocketrl.spaces.actions import Box, MultiDiscrete
 
+EARLY_ENTROPY = 25  # times the setting: without it, a policy settles on avoiding harm before it has seen any reward
 FIRST_LOG_STD = -0.5  # of coded actions, which run from -1 to 1
 LOG_STD = (-5.0, 1.0)
 
@@ -81,7 +82,8 @@ class OnPolicy(Agent):
         policy = self.distribution(self.network(features), batch.mask)
         gain = self.gain(policy.log_prob(batch.action), batch).mean()
         error = nn.mse(self.critic(features).squeeze(1), batch.target)
-        return self.dial.value_weight * error - gain - self.dial.entropy * policy.entropy().mean()
+        bonus = self.dial.entropy * (1 + (EARLY_ENTROPY - 1) * self.youth() if isinstance(policy, Categorical) else 1)
+        return self.dial.value_weight * error - gain - bonus * policy.entropy().mean()
 
     def gain(self, log_prob: Tensor, batch: Batch) -> Tensor:
         """What the actor climbs [n], given the present log-probabilities of the batch's actions."""

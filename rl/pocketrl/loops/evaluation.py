@@ -56,9 +56,7 @@ def evaluate(agent: Agent, env: Any, episodes: int, seed: int, max_steps: int | 
     feed = feed_of(env, agent.observations, agent.actions)
 
     def decide() -> None:
-        obs, mask = feed.current()
-        agent.check_state(obs, mask)
-        feed.action.assign(agent.best_action(obs, mask))
+        feed.action.assign(agent.checked_best_action(*feed.current()))
 
     act = jit(decide).bind()
     played: list[tuple[float, int, Info, bool]] = []

@@ -105,8 +105,7 @@ class Game:
 
     @program
     def best(self) -> None:
-        self.agent.check_state(self.now.obs, self.now.mask)
-        self.action.assign(self.agent.best_action(self.now.obs, self.now.mask))
+        self.action.assign(self.agent.checked_best_action(self.now.obs, self.now.mask))
 
     @program
     def explore(self) -> None:

@@ -42,6 +42,12 @@ class Replay(Table):
         if self.priorities is not None:
             self.priorities.admit(rows)
 
+    def clear(self) -> None:
+        super().clear()
+        self.credit.assign(0)
+        if self.priorities is not None:
+            self.priorities.tree.assign(0)
+
     def sample(self, rng: Generator, size: int, gamma: Tensor, n_step: int) -> Batch:
         """Draw `size` transitions, each summed with up to `n_step - 1` that followed it in its episode."""
         if self.priorities is None:

@@ -49,9 +49,7 @@ class Rollout(Table):
         return self.count >= self.capacity
 
     def clear(self) -> None:
-        """Start the next rollout."""
-        self.first += self.count
-        self.count.assign(0)
+        super().clear()
         self.cursor.assign(0)
 
     def estimate(self, value: Callable[[Tensor], Tensor], gamma: Tensor, trust: Tensor | float) -> None:

@@ -90,6 +90,11 @@ class Table(Part):
         """How many leading rows hold anything."""
         return min(int(self.count), self.capacity) + 1
 
+    def clear(self) -> None:
+        """Drop every transition."""
+        self.first += self.count
+        self.count.assign(0)
+
     def follow(self, earlier: Table) -> None:
         """Take over from another table, so that no stream's old serial number names a row of this one."""
         self.first.assign(earlier.first + earlier.count)

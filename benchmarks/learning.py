@@ -1,0 +1,158 @@
+"""How well the agents learn, over many seeds: `python benchmarks/learning.py [TABLE or environment ...]`.
+
+Prints the Markdown tables of docs/learning.md, and exits with 1 if a row misses its target. Every score is that of
+`policy` on fresh episodes. LunarLander needs `pip install "gymnasium[box2d]"`.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from pocketenvs import GridWorld
+from pocketrl import AGENTS, DQN, presets
+
+
+class Thermostat(gymnasium.Env):
+    """Hold a room at 294 K with a heater of up to 3,000 W. Nothing here is near unit scale."""
+
+    observation_space = spaces.Box(200, 400, (2,), np.float64)
+    action_space = spaces.Box(0, 3000, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.room, self.outside = self.np_random.uniform([291, 270], [297, 288])
+        return np.array([self.room, self.outside]), {}
+
+    def step(self, action):
+        self.room += (action[0] - 100 * (self.room - self.outside)) / 2000
+        return np.array([self.room, self.outside]), -1000 * abs(self.room - 294), False, False, {}
+
+
+def rescaled_cartpole():
+    """CartPole-v1 with observations near 1,000 and rewards of 0.001."""
+    env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: reward / 1000)
+    return gymnasium.wrappers.TransformObservation(env, lambda obs: 1000 + 10 * obs, spaces.Box(0, 2000, (4,)))
+
+
+OWN = {
+    "thermostat": lambda: gymnasium.wrappers.TimeLimit(Thermostat(), 100),
+    "rescaled CartPole": rescaled_cartpole,
+}
+
+
+class Row(NamedTuple):
+    env: str
+    agent: str
+    steps: int | None  # None: the preset's
+    target: float | None
+    run: Callable
+    seeds: int = 5
+    needed: int = 4  # of the seeds must reach the target
+    mean_target: float | None = None
+
+
+def with_defaults(row, seed):
+    make = OWN.get(row.env) or (lambda: gymnasium.make(row.env))
+    env = make()
+    agent = AGENTS[row.agent](env.observation_space, env.action_space, seed=seed)
+    agent.train(env, steps=row.steps)
+    return agent, agent.evaluate(make(), episodes=5000 if row.env == "Blackjack-v1" else 100, max_steps=1000).mean
+
+
+def with_preset(row, seed):
+    world, _, view = row.env.partition(" view=")
+    agent = AGENTS[row.agent].for_env(world, env_args={"view": view} if view else None, seed=seed)
+    agent.train()
+    if world == "snake":
+        return agent, np.mean([info["score"] for info in agent.evaluate(episodes=100 if view else 500).infos])
+    judge = {"cartpole": "CartPole-v1", "pendulum": "Pendulum-v1"}.get(world, world)
+    return agent, agent.evaluate(judge).mean
+
+
+def with_moved_goal(row, seed):
+    """Converge, move the goal, and train for twice as long. The score is 1 for the new shortest path."""
+    world = GridWorld()
+    agent = DQN.for_env(world, seed=seed)
+    agent.train(world)
+    world.move_goal(*[(0, 7), (7, 0), (4, 4), (3, 7), (5, 0)][seed % 5])
+    agent.train(world, steps=2 * presets.default_steps(agent))
+    result = agent.evaluate(world, episodes=1)
+    return agent, float(result.infos[0]["success"] and result.lengths[0] == world.shortest_path())
+
+
+SHORTEST = 1 - 0.01 * (GridWorld().shortest_path() - 1) - 1e-6
+TABLES = {
+    "presets": [
+        Row("gridworld", "dqn", None, SHORTEST, with_preset, 10, 10),
+        Row("gridworld, goal moved", "dqn", None, 1, with_moved_goal, 10, 10),
+        Row("snake", "dqn", None, 16, with_preset, 10, 10, mean_target=17.5),
+        Row("snake view=room", "dqn", None, 60, with_preset),
+        Row("cartpole", "reinforce", None, 475, with_preset, 10, 10),
+        Row("cartpole", "dqn", None, 475, with_preset, 10, 10),
+        Row("cartpole", "ppo", None, 475, with_preset, 10, 10),
+        Row("pendulum", "sac", None, -175, with_preset),
+        Row("pendulum", "ppo", None, -200, with_preset),
+    ],
+    "defaults": [
+        Row("CartPole-v1", "dqn", 100_000, 475, with_defaults),
+        Row("CartPole-v1", "ppo", 100_000, 475, with_defaults),
+        Row("CartPole-v1", "reinforce", 500_000, 475, with_defaults),
+        Row("Acrobot-v1", "dqn", 200_000, -90, with_defaults),
+        Row("Acrobot-v1", "ppo", 200_000, -90, with_defaults),
+        Row("MountainCar-v0", "dqn", 300_000, -120, with_defaults),
+        Row("LunarLander-v3", "dqn", 500_000, 200, with_defaults),
+        Row("LunarLander-v3", "ppo", 1_000_000, 200, with_defaults),
+        Row("Pendulum-v1", "sac", 20_000, -175, with_defaults),
+        Row("Pendulum-v1", "ppo", 300_000, -200, with_defaults),
+    ],
+    "others": [
+        Row(env, agent, steps, None, with_defaults, seeds=3)
+        for env, agents, steps in [
+            ("FrozenLake-v1", ("dqn", "ppo"), 100_000),
+            ("CliffWalking-v1", ("dqn", "ppo"), 100_000),
+            ("Blackjack-v1", ("dqn", "ppo"), 50_000),
+            ("Taxi-v4", ("dqn", "ppo"), 200_000),
+            ("rescaled CartPole", ("dqn", "ppo"), 100_000),
+            ("thermostat", ("sac",), 10_000),
+            ("thermostat", ("ppo",), 100_000),
+        ]
+        for agent in agents
+    ],
+}
+
+
+def measure(row):
+    """Print one row, and return whether it meets its target."""
+    start = time.process_time()
+    scores = []
+    for seed in range(row.seeds):
+        agent, score = row.run(row, seed)
+        scores.append(score)
+    seconds = (time.process_time() - start) / row.seeds
+    figures = [f"{figure:.4g}" for figure in (np.mean(scores), min(scores), max(scores))]
+    reached = row.seeds if row.target is None else sum(score >= row.target for score in scores)
+    verdict = "" if row.target is None else f"{reached} of {row.seeds} reach {row.target:.4g}"
+    cells = [row.env, row.agent.upper(), f"{agent.steps:,}", *figures, verdict, f"{seconds:.1f}"]
+    print("|", " | ".join(cells), "|", flush=True)
+    return reached >= min(row.needed, row.seeds) and np.mean(scores) >= (row.mean_target or -np.inf)
+
+
+def main(wanted):
+    met = []
+    for title, rows in TABLES.items():
+        if chosen := [row for row in rows if not wanted or title in wanted or row.env in wanted]:
+            print(f"\n{title}\n\n| Environment | Agent | Steps | Mean | Worst | Best | Seeds | CPU s per seed |")
+            print("|---|---|--:|--:|--:|--:|---|--:|")
+            met += [measure(row) for row in chosen]
+    if not met:
+        sys.exit(f"Name a table ({', '.join(TABLES)}) or an environment in one.")
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
