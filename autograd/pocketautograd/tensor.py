@@ -39,6 +39,7 @@ class Tensor(Methods, Familiar, NumPyInterop):
     label = ""  # its name in print_graph
     _hooks: tuple[Hook, ...] = ()
     _weak = False  # a float64 scalar that promotes as a Python float does
+    _part = False  # a slice, which in NumPy would be a view
     _address = 0  # set once the tensor has memory of its own, which may then be written in place
     _written = 0  # when it was last assigned
     _writers: tuple[list[int], ...] = ()  # when each compiled program that assigns it last ran
@@ -232,7 +233,9 @@ class Tensor(Methods, Familiar, NumPyInterop):
         taken = self._apply(primitives.TAKE, *indices, spans=spans)
         if indices and list(order) != sorted(order):
             taken = taken.transpose(order)
-        return taken._reshaped(shape)
+        taken = taken._reshaped(shape)
+        taken._part = not indices and shape != self._data.shape
+        return taken
 
     # Writing
 
@@ -278,6 +281,10 @@ class Tensor(Methods, Familiar, NumPyInterop):
         return self
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self._part:
+            raise RuntimeError(
+                "a slice is a copy, so `x[i][j] = v` wouldn't change x; write x[i, j] = v, or clone() it"
+            )
         if modes.grad and isinstance(value, Tensor) and value.requires_grad:
             raise RuntimeError("no gradient flows through `x[i] = value`; use stack() or where(), or detach() value")
         spans, indices, order, shape = select(self.shape, key, as_tensor)

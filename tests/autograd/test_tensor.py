@@ -130,3 +130,13 @@ def test_randn_is_not_frozen_into_compiled_code(monkeypatch):
     monkeypatch.setenv("POCKETRL_JIT", "1")
     with pytest.raises(RuntimeError, match="Generator"):
         jit(lambda: pa.randn(2))()
+
+
+def test_writing_through_a_slice_is_refused_rather_than_lost():
+    x = Tensor([[1.0, 2.0], [3.0, 4.0]])
+    with pytest.raises(RuntimeError, match=r"x\[i, j\]"):
+        x[0][1] = 9
+    x[0] += 1
+    row = x[1].clone()
+    row[0] = 9
+    assert (x.tolist(), row.tolist()) == ([[2, 3], [3, 4]], [9, 4])

@@ -108,7 +108,7 @@ class Program:
                 lambda: x.reshape(sizes),
                 lambda: x.reshape(-1),
                 lambda: x.broadcast_to((draw.choice(self.sizes[:2]), *x.shape)) if x.ndim < 3 else x.detach(),
-                lambda: x[tuple(self.span(n) for n in x.shape)],
+                lambda: x[tuple(self.span(n) for n in x.shape)].clone(),
                 lambda: x.unsqueeze(draw.randint(0, x.ndim)) if x.ndim < 4 else x.squeeze(),
             ]
         )()
@@ -128,7 +128,7 @@ class Program:
         return tuple(positions % (2 * n) - n if draw.random() < 0.6 else self.span(n) for n in x.shape)
 
     def index(self, x, pool, depth):
-        made = x[self.key(x, pool)]
+        made = x[self.key(x, pool)].clone()
         return made if made.ndim < 5 else None
 
     def reduce(self, x, pool, depth):
