@@ -259,7 +259,10 @@ class Tensor(Methods, Familiar, NumPyInterop):
             if not self._address:
                 self._pin()
             target = primitives.window(self._data, spans) if spans else self._data
-            target[tuple([index._data for index in indices]) if indices else ...] = value._data
+            if indices:  # NumPy goes in memory order, which decides the winner where an index repeats
+                target[tuple([np.asarray(i._data, order="C") for i in indices])] = np.asarray(value._data, order="C")
+            else:
+                target[...] = value._data
         self._written = tick()
 
     def _fitted(self, value: Any, shape: Shape) -> Tensor:

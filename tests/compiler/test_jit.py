@@ -241,6 +241,15 @@ def test_an_index_out_of_range_raises_and_writes_nothing(index):
 
 
 @both
+def test_the_last_write_to_a_repeated_index_wins_in_any_layout():
+    cells = zeros(3)
+    jit(lambda places, values: cells.__setitem__(places.T, values.T))(
+        np.array([[1, 0], [0, 2]]), np.float32([[1, 2], [3, 4]])
+    )
+    assert cells.tolist() == [2, 1, 4]
+
+
+@both
 def test_a_failed_check_keeps_earlier_writes_only():
     before, after = zeros(20), zeros(20)
 
