@@ -36,14 +36,16 @@ def standing(game: Game) -> str:
     if isinstance(game.world, Snake):
         return f"score {game.info['score']} · best {game.best_score}"
     if isinstance(game.world, GridWorld):
-        return f"{game.moves} moves · shortest {game.world.shortest_path()}"
+        return f"move {game.moves} · shortest {game.world.shortest_path()}"
     return f"step {game.moves} · return {game.total:.0f}"
 
 
 def ending(game: Game) -> str:
     """How the episode on show has ended, or "" while it goes on."""
+    if not game.ended:
+        return ""
     if not game.terminated:
-        return {Snake: "Starved", CartPole: "Balanced to the end"}.get(type(game.world), "Time's up") * game.truncated  # type: ignore[arg-type]
+        return "Starved" if isinstance(game.world, Snake) else "Time's up"
     if isinstance(game.world, Snake):
         return "Filled the board" if game.now["food"] < 0 else "Crashed"
     if isinstance(game.world, GridWorld):

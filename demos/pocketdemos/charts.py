@@ -71,7 +71,7 @@ def draw_gauges(canvas: Canvas, area: Area, lesson: Lesson) -> None:
     loss, epsilon = lesson.progress.loss, lesson.progress.epsilon
     gauges = [("Loss", "–" if loss is None else f"{loss:.3g}".replace("-", "−"), lesson.losses, VIOLET)]
     if epsilon is not None:
-        gauges.append(("Epsilon", f"{epsilon:.2f}", lesson.epsilons, AMBER))
+        gauges.append(("Epsilon", f"{epsilon:.3f}", lesson.epsilons, AMBER))
     width = (area.width + 20) / len(gauges)
     for i, (name, value, curve, colour) in enumerate(gauges):
         room = Area(area.x + i * width, area.y, width - 20, area.height)

@@ -20,7 +20,7 @@ def run_window(window: Window, seconds: float | None = None) -> None:
     """Show the window until it is closed, or for `seconds`."""
     layout = Layout(window)
     with open_window("pocketrl", SIZE):
-        start = last = time.perf_counter()
+        start = last = due = time.perf_counter()
         while window.open and (seconds is None or last - start < seconds):
             now = time.perf_counter()
             elapsed, last = min(now - last, 0.1), now
@@ -31,7 +31,8 @@ def run_window(window: Window, seconds: float | None = None) -> None:
             layout.draw(window_canvas(SIZE).surface, everything=exposed)
             pygame.display.flip()
             window.advance(elapsed, max(now + FRAME - SPARE - time.perf_counter(), LEAST_TRAINING))
-            time.sleep(max(now + FRAME - time.perf_counter(), 0))
+            due = max(due + FRAME, now)  # A sleep that runs long is made up for in the next frame.
+            time.sleep(max(due - time.perf_counter(), 0))
 
 
 def record(window: Window, recorder: Recorder, seconds: float | None = None) -> None:

@@ -45,7 +45,7 @@ class Layout:
         self.window = window
         self._frames = 0
         self._thought: Thought | None = None
-        self._scene: tuple[object, ...] = ()
+        self._scene: tuple[object, ...] = (None,)
         self._bars: tuple[object, ...] = ()
 
     def draw(self, surface: pygame.Surface, everything: bool = False) -> None:
@@ -53,7 +53,8 @@ class Layout:
         window, canvas = self.window, window_canvas(SIZE, surface)
         exhibit, whole = window.exhibit, canvas.area
         scene = (exhibit, window.world, surface, surface.get_size())
-        everything, self._scene, self._frames = everything or scene != self._scene, scene, self._frames + 1
+        self._frames = self._frames + 1 if scene[0] is self._scene[0] else 1  # in step with the exhibit's own count
+        everything, self._scene = everything or scene != self._scene, scene
         middle = Area(GAP + 4, 58, whole.width - 2 * GAP - 8, whole.height - 58 - 86)
         if everything:
             surface.fill(BACKGROUND)

@@ -8,19 +8,24 @@ import numpy as np
 
 from pocketdemos.curve import Curve
 from pocketdemos.game import Game, Thought
-from pocketenvs import Simulator, SimulatorEnv, Snake
+from pocketenvs import CartPole, GridWorld, Pendulum, Simulator, SimulatorEnv, Snake
 from pocketrl.agents import make_agent
 from pocketrl.errors import Diverged
 from pocketrl.presets import default_steps
+from pocketrl.settings import ReplaySettings
 
 SECONDS = 20.0
 """The paced speed spreads a preset's steps over about this long."""
 
-SETTLED = 0.1
+SETTLED = 0.15
 """Below this epsilon, the game on show makes no random moves."""
 
 BLOWN_UP = "The weights blew up. Restart, and keep the learning rate lower."
-PERSON_RATES = {"GridWorld": 15, "Snake": 7, "CartPole": 12, "Pendulum": 15}
+PERSON_RATES = {GridWorld: 15, Snake: 7, CartPole: 12, Pendulum: 15}
+"""Moves a second when a person plays."""
+
+MEMORIES = {GridWorld: 10_000, CartPole: 50_000, Pendulum: 10_000}
+"""Where the world can be edited, replay is kept short: old transitions lure the agent back to what no longer works."""
 
 
 class Speed(NamedTuple):
@@ -49,6 +54,8 @@ class Lesson:
     def __init__(self, world: Simulator, agent: str | None = None, seed: int = 0, steps: int | None = None) -> None:
         self.world = world
         self.agent = make_agent(world, agent, seed=seed, keep_best=False)
+        if type(world) in MEMORIES and isinstance(self.agent.settings, ReplaySettings):
+            self.agent.configure(buffer_size=max(MEMORIES[type(world)], 50 * (world.max_steps or 0)))
         self.budget = steps or default_steps(self.agent)
         self.game = Game(SimulatorEnv(world), seed)
         self.returns, self.losses, self.epsilons = Curve(), Curve(), Curve()
@@ -114,7 +121,7 @@ class Lesson:
         """Advance the game on show by `seconds`."""
         rate = self.world.render_fps * self.speed.game
         moves = self.game.moves
-        self.game.run(seconds, PERSON_RATES[type(self.world).__name__] if self.person else rate, self._take_turn)
+        self.game.run(seconds, PERSON_RATES[type(self.world)] if self.person else rate, self._take_turn)
         if self.game.moves < moves:
             self._stale = True
 

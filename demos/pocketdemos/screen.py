@@ -32,6 +32,9 @@ def open_window(title: str, size: tuple[int, int]) -> Iterator[None]:
     """Show a resizable window of `size` pixels, or less on a small desktop, and close it afterwards."""
     pygame.display.init()
     try:
+        if pygame.display.get_driver() == "x11":
+            # Shared memory is as quick as OpenGL here, and many times quicker where OpenGL has no GPU behind it.
+            os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         desktop = pygame.display.get_desktop_sizes()[0]
         shrink = 1 if not has_display() else min(1, 0.96 * desktop[0] / size[0], 0.9 * desktop[1] / size[1])
         pygame.display.set_caption(title)

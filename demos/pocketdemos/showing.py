@@ -160,7 +160,7 @@ def show_in_terminal(showing: Showing, console: Console) -> None:
     while not showing.finished:
         showing.step()
         if showing.game.ended and console.encoding.startswith("utf"):
-            console.print(showing.sketch(42, 14))
+            console.print(showing.sketch(42, 21))
 
 
 def show_unseen(showing: Showing) -> None:

@@ -1,6 +1,7 @@
 """The worlds as text. Shapes carry the meaning, so they read without colour too."""
 
 import math
+from itertools import pairwise, product
 
 import numpy as np
 from rich.color import Color
@@ -41,16 +42,23 @@ def sketch(game: Game, width: int, height: int, survey: Survey | None = None) ->
 
 
 def _snake(world: Snake, game: Game, width: int, height: int) -> Text:
-    body, length = game.now["body"], int(game.now["length"])
+    """Where there is room, the cells stand apart and the body is linked across the gaps, so that its coils show."""
+    pitch = 2 if 2 * world.size - 1 <= min(width // 2, height) else 1
+    side, length = pitch * (world.size - 1) + 1, int(game.now["length"])
+    tiles = {(y, x): ("  ", Style()) for y, x in product(range(side), repeat=2) if y % pitch or x % pitch}
+
+    def place(cell: np.ndarray) -> tuple[int, int]:
+        return pitch * (int(cell) // world.size), pitch * (int(cell) % world.size)
+
     bright = RED if game.terminated and game.now["food"] >= 0 else GREEN
-    tiles = {
-        divmod(cell, world.size): ("▓▓", style(mix(TEAL, bright, body[cell] / length)))
-        for cell in np.flatnonzero(body).tolist()
-    }
-    head = divmod(int(game.now["head"]), world.size)
-    tiles[head] = "██", style(bright)
-    tiles[divmod(int(game.now["food"]), world.size)] = "()", style(RED)
-    return _board(tiles, (world.size, world.size), head, width, height)
+    path = [place(cell) for cell in np.argsort(game.now["body"])[-length:]]
+    for i, (back, front) in enumerate(pairwise(path)):
+        link = (back[0] + front[0]) // 2, (back[1] + front[1]) // 2
+        tiles[back] = tiles[link] = "▓▓", style(mix(TEAL, bright, i / length))
+    tiles[path[-1]] = "██", style(bright)
+    if game.now["food"] >= 0:
+        tiles[place(game.now["food"])] = "()", style(RED) + Style(bold=True)
+    return _board(tiles, (side, side), path[-1], width, height)
 
 
 def _gridworld(world: GridWorld, game: Game, width: int, height: int, survey: Survey | None) -> Text:
@@ -83,9 +91,7 @@ def _board(
             lines.append(line := Text())
             for column in visible(shape[1], width // 2, focus[1]):
                 letters, look = tiles.get((row, column), empty)
-                if large and letters == "()":
-                    letters = ("▗██▖", "▝██▘")[half]
-                elif large:
+                if large:
                     letters = letters * 2 if letters[1] != " " else "    " if half else f" {letters} "
                 line.append(letters, look)
     return Text("\n").join(lines)

@@ -20,6 +20,7 @@ from pocketdemos.survey import Survey
 from pocketenvs import GridWorld, Snake
 from pocketenvs.colours import GREEN, MUTED, STONE
 from pocketrl.cli.chart import chart
+from pocketrl.errors import Diverged
 
 FRAME = 1 / 20
 ENCORE = 4.0  # seconds of play once training is done
@@ -48,7 +49,7 @@ def can_animate(console: Console) -> bool:
 def game_panel(game: Game, picture: Text) -> Panel:
     """Frame a game's picture, with its standing above and its ending below."""
     border = style(STONE)
-    title, subtitle = Text(standing(game), "default"), Text(ending(game), "bold default") or None
+    title, subtitle = Text(standing(game), "default"), Text(ending(game), "bold default")
     return Panel(picture, title=title, subtitle=subtitle or None, border_style=border, padding=0, expand=False)
 
 
@@ -60,19 +61,14 @@ def run_terminal(lesson: Lesson, console: Console, seconds: float | None = None)
     else:
         _report(lesson, console, seconds or math.inf)
     if lesson.trouble:
-        console.print(lesson.trouble)
-        return
+        raise Diverged(lesson.trouble)
     result = lesson.agent.evaluate(lesson.world, episodes=100)
-    score = (
-        f", mean score {np.mean([info['score'] for info in result.infos]):.1f}"
-        if isinstance(lesson.world, Snake)
-        else ""
-    )
-    if can_animate(console) or console.encoding.startswith("utf"):
-        console.print(
-            _screen(lesson, survey, console.width, min(console.height - 4, 22)), height=min(console.height - 4, 22)
-        )
-    summary = f"{_title(lesson)}, after {lesson.agent.steps:,} steps: mean return {result.mean:.2f}{score}"
+    if console.encoding.startswith("utf"):
+        height = max(min(console.height - 3, 21), 4)
+        console.print(_screen(lesson, survey, console.width, height), height=height)
+    summary = f"After {lesson.agent.steps:,} steps: mean return {result.mean:.2f}"
+    if isinstance(lesson.world, Snake):
+        summary += f", mean score {np.mean([info['score'] for info in result.infos]):.1f}"
     console.print(f"{summary} over 100 fresh episodes.", highlight=False, soft_wrap=True)
 
 
@@ -100,12 +96,8 @@ def _report(lesson: Lesson, console: Console, seconds: float) -> None:
         if (left := deadline - time.perf_counter()) <= 0 or lesson.trouble:
             break
         lesson.study(1e9, left if left < math.inf else None, stop=lesson.budget * report // REPORTS)
-        console.print(
-            f"step {lesson.agent.steps:>9,}  mean return {figure(lesson.mean_return)}".replace("−", "-").replace(
-                "–", "-"
-            ),
-            highlight=False,
-        )
+        mean = "" if lesson.mean_return is None else f"  mean return {lesson.mean_return:.2f}"
+        console.print(f"step {lesson.agent.steps:>9,}{mean}", highlight=False)
     lesson.play(3.0)
 
 
@@ -116,7 +108,7 @@ def _screen(lesson: Lesson, survey: Survey | None, width: int, height: int, hint
     side, rows = min(width - left - 1, 70), min(height, 30)
     thought = _thought_lines(lesson.game, lesson.thought, side)
     progress, done = lesson.progress, min(lesson.agent.steps / lesson.budget, 1)
-    epsilon = "" if progress.epsilon is None else f"   epsilon {progress.epsilon:.2f}"
+    epsilon = "" if progress.epsilon is None else f"   epsilon {progress.epsilon:.3f}"
     filled = round(done * (side - 6))
     means = lesson.returns.means()
     even = np.interp(np.linspace(means[0, 0], means[-1, 0], 2 * side), *means.T).tolist() if len(means) else []

@@ -58,8 +58,11 @@ def snake_film() -> None:
 def stills() -> None:
     with closing(Window("snake", {"view": "room"}, None, 0)) as window:
         run(window, 20)
-        while window.wait().game.info["score"] < 30 and window.wait().lesson.agent.steps < 10**7:
-            run(window, 0.2)
+        game = window.wait().game
+        for _ in range(2000):  # until a long snake has just eaten
+            if game.info["score"] >= 35 and game.now["hunger"] == 2:
+                break
+            window.wait().lesson.play(1 / 15)
         photograph(window, frames=1)
     with closing(Window("gridworld", {}, None, 0)) as window:
         run(window, 20)
@@ -67,7 +70,7 @@ def stills() -> None:
         window.wait().click((7.5, 0.5), pygame.BUTTON_LEFT)
         run(window, 14)
         photograph(window)
-    for world, seconds in (("cartpole", 12), ("pendulum", 19)):
+    for world, seconds in (("cartpole", 19), ("pendulum", 19)):
         with closing(Window(world, {}, None, 0)) as window:
             run(window, seconds)
             window.wait().click((-1.0, -0.7), pygame.BUTTON_LEFT)

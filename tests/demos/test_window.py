@@ -186,7 +186,7 @@ def test_a_held_key_keeps_pushing(world, variable):
     assert person.lesson.game.now[variable] < -0.7
 
 
-def test_clicks_edit_the_maze_and_a_restart_keeps_the_edits():
+def test_clicks_edit_the_maze_and_a_restart_or_a_save_keeps_the_edits():
     person = Person("gridworld", layout="S...\n....\n...G")
     world = person.lesson.world
     person.drag(person.at(1.5, 0.5), person.at(1.5, 1.5), person.at(1.5, 2.5))
@@ -200,8 +200,9 @@ def test_clicks_edit_the_maze_and_a_restart_keeps_the_edits():
     assert person.lesson.game.obs[1] == 3
     assert list(person.surface.get_at(person.at(3.5, 0.5)))[:3] == pytest.approx(AMBER, abs=5)
     person.drag(person.at(2.5, 0.5))
-    person.press(pygame.K_r)
+    person.press(pygame.K_s, pygame.K_r)
     assert person.lesson.world.layout == "S#.G\n....\n....\n"
+    assert pocketrl.load("gridworld.safetensors").env_args["layout"] == person.lesson.world.layout
 
 
 @pytest.mark.parametrize("world", ["cartpole", "pendulum"])

@@ -39,9 +39,9 @@ class GridWorldExhibit(Exhibit):
         board = stage(self.world, canvas)
         rect = board.rect(board.area)
         self._frames += 1
-        if self._frames % 4 == 1:
+        if self._frames % 4 == 2 or self._picture is None:
             self.survey.look()
-        stale = self._frames % max(4, self.world.cells.size // 50) == 2
+        stale = self._frames % (8 * (1 + self.world.cells.size // 200)) == 3
         if stale or self._picture is None or self._picture.get_size() != rect.size:
             self._draw_map(board)
             self._picture = pygame.Surface(rect.size)

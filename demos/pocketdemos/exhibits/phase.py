@@ -15,7 +15,7 @@ from pocketenvs.worlds.pendulum import MAX_SPIN
 
 CELLS = 31, 13
 TRAIL = 24
-EVERY = 6  # frames between two looks at the agent
+EVERY = 4  # frames between two looks at the agent
 
 
 class PhaseMap:
@@ -33,7 +33,7 @@ class PhaseMap:
         """Draw the map with its captions: angle across, spin up."""
         plot = Area(area.x, area.y + 20, area.width, area.height - 38)
         rect, self._frames = canvas.rect(plot), self._frames + 1
-        if self._picture is None or self._picture.get_size() != rect.size or self._frames % EVERY == 0:
+        if self._picture is None or self._picture.get_size() != rect.size or self._frames % EVERY == 2:
             self._picture = pygame.transform.smoothscale(pygame.surfarray.make_surface(self._colours()), rect.size)
         canvas.surface.blit(self._picture, rect)
 

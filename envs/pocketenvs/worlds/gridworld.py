@@ -43,6 +43,7 @@ class GridWorld(Simulator):
         cells, self.start = read_map(layout)
         self.rows, self.columns = cells.shape
         self.cells = Tensor(cells)
+        self._shortest = distance(cells, self.start)
         self._goal = Tensor(np.array(np.argmax(cells == GOAL), np.int64))
         self._moves = Tensor(np.array(MOVES, np.int64))
         self.max_steps = max(100, 2 * cells.size) if max_steps is None else whole("max_steps", max_steps, 1)
@@ -82,9 +83,8 @@ class GridWorld(Simulator):
 
     def shortest_path(self) -> int:
         """Return the fewest steps from the start to the goal."""
-        steps = distance(self.cells.numpy(), self.start)
-        assert steps is not None, "put and read_map keep the goal within reach"
-        return steps
+        assert self._shortest is not None, "put and read_map keep the goal within reach"
+        return self._shortest
 
     def move_goal(self, row: int, column: int) -> None:
         """Move the goal to a cell, counted from 0."""
@@ -101,8 +101,9 @@ class GridWorld(Simulator):
         if letter == "G":
             cells[self.goal] = FLOOR
         cells[cell] = LETTERS.index(letter)
-        if distance(cells, self.start) is None:
+        if (shortest := distance(cells, self.start)) is None:
             raise ValueError(f"{letter!r} at {cell} would leave no way to the goal.")
+        self._shortest = shortest
         self.cells.assign(cells)
         self._goal.assign(np.array(np.argmax(cells == GOAL), np.int64))
 
