@@ -36,7 +36,7 @@ def test_act_and_observe_learn(tiny, name):
 
 
 def test_five_characters_never_chain_their_returns(tiny, backend):
-    agent = tiny.small("dqn", LINE, warmup=1000, gamma=1.0, n_step=5, normalize=False)
+    agent = tiny.small("dqn", LINE, spaces.Discrete(1), warmup=1000, gamma=1.0, n_step=5, normalize=False)
     lives = [agent.episode() for _ in range(5)]
     for frame, (number, life) in itertools.product(range(10), enumerate(lives)):
         if number <= frame <= 2 * number:  # character n is born at frame n, and decides n + 1 times
@@ -52,10 +52,35 @@ def test_five_characters_never_chain_their_returns(tiny, backend):
 
 
 def test_a_jump_in_observations_cuts_the_trace(tiny, backend):
-    agent = tiny.small("dqn", LINE)
+    agent = tiny.small("dqn", LINE, n_step=1)
     for place in (0, 1, 7, 8):
         agent.observe([place], 0, 1, [place + 1])
     assert tiny.stored(agent, "link").tolist() == [2, 0, 4, 0]
+
+
+def test_n_step_returns_stop_before_an_exploring_move(tiny, eager):
+    agent = tiny.small("dqn", LINE, n_step=3)
+    agent.network.layers[-1].bias.assign([100, 0])
+    for place, action in enumerate([1, 0, 1, 0]):
+        agent.observe([place], action, 1, [place + 1])
+    assert tiny.stored(agent, "link").tolist() == [2, 0, 4, 0]
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_exploring_again_leaves_nothing_of_the_old_world_to_replay(tiny, eager, prioritized):
+    agent = tiny.small("dqn", LINE, prioritized=prioritized, auto_update=False)
+    play(agent, 20)
+    agent.explore_again()
+    agent.observe([500], 0, 1, [501])
+    assert agent.update() == 0
+    assert set(agent.next_batch().obs.numpy()[:, 0]) == {500}
+
+
+def test_an_overflowing_network_gives_an_error_rather_than_a_nan_action(tiny):
+    agent = tiny.small("ppo", LINE, spaces.Box(-1, 1, (1,)), normalize=False, activation="relu", keep_best=False)
+    agent.network.layers[0].weight.assign(100)
+    with pytest.raises(UsageError, match="overflows"):
+        agent.policy([3e38])
 
 
 def test_an_episode_can_end_before_it_decides_and_not_after_it_ends(tiny, eager):
@@ -155,7 +180,7 @@ def test_configure_changes_sizes_and_refuses_the_networks_form(tiny, eager):
 def test_a_rebuilt_agent_has_the_same_policy_and_an_empty_memory(tiny, eager):
     agent = tiny.small("dqn", LINE)
     play(agent, 20)
-    small = agent.rebuilt(buffer_size=8)
+    small = agent.rebuilt(buffer_size=8, n_step=1)
     assert np.array_equal(small.scores(ZERO), agent.scores(ZERO))
     play(small, 3, start=20)
     assert (small.steps, tiny.stored(small, "link").tolist()) == (23, [0, 3, 0])

@@ -2,6 +2,8 @@
 
 import csv
 import itertools
+import signal
+import threading
 
 import gymnasium
 import numpy as np
@@ -16,7 +18,7 @@ from pocketrl import DQN, Diverged, UsageError
 
 def idle(tiny, env, **settings):
     """A DQN that only gathers."""
-    return tiny.small_for("dqn", env, warmup=10**6, **settings)
+    return tiny.small_for("dqn", env, warmup=10**6, n_step=1, **settings)
 
 
 def moves(tiny, agent):
@@ -248,6 +250,18 @@ def test_an_environment_that_raises_keeps_its_traceback_and_our_progress(tiny, e
     assert pocketrl.load(tmp_path / "agent").steps == 7
     agent.train(env, steps=3)
     assert moves(tiny, agent)[6:] == [(0, 1), (0, 1), (1, 2), (2, 3)]
+
+
+def test_ctrl_c_in_a_compiled_loop_resumes_exactly(tiny, tmp_path):
+    agent, whole = (tiny.small_for("dqn", "cartpole", n_envs=3) for _ in range(2))
+    interrupt = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):
+        agent.train(steps=10**9, checkpoint=tmp_path / "agent", callback=lambda p: p.steps < 1500 and interrupt.start())
+    resumed = pocketrl.load(tmp_path / "agent")
+    resumed.train(steps=30)
+    whole.train(steps=resumed.steps)
+    assert agent.history.stopped == "interrupt"
+    assert tiny.differences(resumed, whole) == []
 
 
 def test_divergence_stops_the_run_and_spares_the_file(tiny, name, world, tmp_path):
