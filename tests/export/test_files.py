@@ -114,9 +114,11 @@ def test_the_header_documents_the_layout(tmp_path):
 
 
 def test_no_file_is_lost(tmp_path, monkeypatch):
-    (tmp_path / "game.h").write_text("int score;")
-    with pytest.raises(UsageError, match=r"game\.h exists and isn't from an export"):
-        small().export(tmp_path / "game.c")
+    for own in (tmp_path / "game.h", tmp_path / "main.c"):
+        own.write_text("int score;")
+        with pytest.raises(UsageError, match=f"{own.name} exists and isn't from an export"):
+            small().export(own.with_suffix(".c"))
+        assert own.read_text() == "int score;"
     small().export(tmp_path / "brain.c")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
@@ -127,7 +129,7 @@ def test_no_file_is_lost(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="No space left"):
         small(seed=1).export(tmp_path / "brain.c")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-    assert len(before) == 3
+    assert len(before) == 4
 
 
 class Wrapping(nn.Linear):

@@ -98,9 +98,9 @@ def _format(file: Path, to: str | None) -> str:
 
 def _write_c(source: Source, file: Path, prefix: str, contents: str) -> Export:
     header = file.with_suffix(".h")
-    writable(file)
-    if writable(header).exists() and (old := header.read_bytes()).strip() and SIGNATURE.encode() not in old:
-        raise UsageError(f"{header} exists and isn't from an export; choose another name, or remove it.")
+    for target in (file, header):
+        if writable(target).exists() and (old := target.read_bytes()).strip() and SIGNATURE.encode() not in old:
+            raise UsageError(f"{target} exists and isn't from an export; choose another name, or remove it.")
     for target, text in zip((file, header), source.texts(prefix, header_is_prefix=file.stem == prefix), strict=True):
         replace(target, text.encode())
     fields = source.struct.fields if source.struct is not None else {}
