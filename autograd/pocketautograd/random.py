@@ -11,6 +11,7 @@ import numpy as np
 from pocketautograd.control import loop
 from pocketautograd.dtypes import FLOAT32, INT64
 from pocketautograd.functions import arange, as_shape, where
+from pocketautograd.modes import is_tracing
 from pocketautograd.tensor import Tensor, as_tensor
 
 _GOLDEN = 0x9E3779B97F4A7C15  # SplitMix64's increment and multipliers (Steele, Lea and Flood, 2014)
@@ -36,6 +37,8 @@ class Generator:
 
     def seed(self, seed: int | None = None, stream: int = 0) -> None:
         """Start again from `seed`, in place, so that compiled code follows."""
+        if seed is None and is_tracing():
+            raise RuntimeError("under jit one seed would be drawn for ever; make the Generator outside the function")
         number = secrets.randbits(64) if seed is None else operator.index(seed)
         start = _mix(Tensor(np.uint64(number % _WORD)) + _GOLDEN)
         self.state.assign(_mix(start + (operator.index(stream) + 1) * _GOLDEN % _WORD))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from pocketautograd import Setting, Tensor, arange, check, grad, jit, loop, nn, no_grad, optim, when, zeros
+from pocketautograd import Generator, Setting, Tensor, arange, check, grad, jit, loop, nn, no_grad, optim, when, zeros
 from pocketautograd.compiler.stages import STAGES
 
 both = pytest.mark.usefixtures("backend")
@@ -189,6 +189,27 @@ def test_rebinding_state_to_a_traced_tensor_is_refused_and_undone():
     with pytest.raises(RuntimeError, match=r"count\.assign"):
         bump()
     assert holder.count.item() == 1
+
+
+def test_a_python_counter_is_refused_if_results_depend_on_it():
+    holder = SimpleNamespace(t=0, tally=0)
+
+    def scaled(x):
+        holder.t += 1
+        return x * holder.t
+
+    def tallied(x):
+        holder.tally += 1
+        return x * 2
+
+    with pytest.raises(RuntimeError, match=r"'t' was changed.*t\.assign"):
+        jit(scaled)(Tensor(1.0))
+    assert (jit(tallied)(Tensor(1.0)).item(), holder.t, holder.tally) == (2, 0, 1)
+
+
+def test_an_unseeded_generator_made_inside_is_refused():
+    with pytest.raises(RuntimeError, match="outside"):
+        jit(lambda: Generator().uniform())()
 
 
 def test_a_tensor_that_escapes_raises():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import pickle
 import random
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -120,19 +120,17 @@ class Guards:
                 states.append(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
         return pickle.dumps(states)  # only as a way to compare nested arrays
 
-    def undo_leaks(self) -> list[str]:
-        """Restore the names that were rebound to traced tensors, and list them."""
-        leaked = []
+    def rebound(self, matters: Callable[[Any], bool]) -> list[str]:
+        """The names that have since been bound to something that `matters`."""
+        now = [(name, value, space.get(name)) for space, name, value in self._entries]
+        now += [(name, value, cell.cell_contents) for cell, name, value in self._cells]
+        return [name for name, before, after in now if not _same(before, after) and matters(after)]
+
+    def restore(self, matters: Callable[[Any], bool]) -> None:
+        """Give the `rebound` names their earlier values back."""
         for namespace, name, value in self._entries:
-            if _is_traced(namespace.get(name)):
+            if matters(namespace.get(name)):
                 namespace[name] = value
-                leaked.append(name)
-        for cell, name, value in self._cells:
-            if _is_traced(cell.cell_contents):
+        for cell, _, value in self._cells:
+            if matters(cell.cell_contents):
                 cell.cell_contents = value
-                leaked.append(name)
-        return leaked
-
-
-def _is_traced(value: Any) -> bool:
-    return isinstance(value, Tensor) and not isinstance(value._data, np.ndarray)

@@ -15,7 +15,7 @@ import numpy as np
 from pocketautograd.compiler.call import Compiled, Traced, signature
 from pocketautograd.compiler.executable import Executable
 from pocketautograd.compiler.guards import Guards
-from pocketautograd.compiler.trace import Tracer
+from pocketautograd.compiler.traps import careful_trace
 from pocketautograd.compiler.trees import flatten, map_leaves
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor
@@ -47,11 +47,6 @@ def _as_argument(leaf: Any) -> Any:
 def _as_result(leaf: Any) -> Any:
     """A result never aliases a variable."""
     return leaf.reshape(leaf.shape) if isinstance(leaf, Tensor) and leaf.is_leaf else leaf
-
-
-def _content(tracer: Tracer) -> Any:
-    pairs = zip(tracer.graph.variables, tracer.tensors, strict=True)
-    return str(tracer.graph), [t._data.tobytes() for v, t in pairs if t is not None and v.role == "constant"]
 
 
 class _Methods(dict[Any, Any]):
@@ -92,7 +87,7 @@ class Jitted(Generic[R]):
         for guards, program in self._programs.get(key, ()):
             if guards.hold() and program.fits(leaves):
                 return program(leaves)  # type: ignore[no-any-return]
-        traced = self._trace(lambda: Traced(self._function, (args, kwargs), self._captured), leaves)
+        traced = careful_trace(self._function, lambda: Traced(self._function, (args, kwargs), self._captured), leaves)
         # A tensor that arrives as an argument and is also reached another way must be one variable, not two.
         reached = {id(tensor): tensor for tensor in traced.tracer.tensors if tensor is not None}
         if any(id(leaf) in reached and id(leaf) not in self._captured for leaf in leaves):
@@ -107,28 +102,6 @@ class Jitted(Generic[R]):
         self._captured = {id(t): t for kept in list(self._programs.values()) for _, p in kept for t in p.captured}
         return program(leaves)  # type: ignore[no-any-return]
 
-    def _trace(self, attempt: Callable[[], Traced], leaves: list[Any]) -> Traced:
-        """Trace, and refuse the mistakes that would otherwise be frozen into the code."""
-        guards = Guards(self._function, leaves)
-        before = guards.random_state()
-        try:
-            traced = attempt()
-        finally:
-            leaked = guards.undo_leaks()
-        if leaked:
-            raise RuntimeError(
-                f"'{leaked[0]}' was bound to a new tensor under jit, which would happen only while tracing; "
-                f"make it a tensor beforehand and call {leaked[0]}.assign(...), or return the value"
-            )
-        # Another thread may have drawn the numbers, so only a second trace that differs is proof.
-        suspect = before != guards.random_state() or "default_rng" in guards.names
-        if suspect and _content(traced.tracer) != _content(attempt().tracer):
-            raise RuntimeError(
-                "np.random or random was used under jit, so one draw would be repeated for ever; "
-                "draw from a pocketautograd.Generator (a Simulator's `rng`) instead"
-            )
-        return traced
-
     def bind(self) -> Callable[[], Any]:
         """Compile a function of no arguments and no results now, and return the cheapest way to call it.
 
@@ -137,7 +110,7 @@ class Jitted(Generic[R]):
         """
         if not is_compiling():
             return self._function
-        traced = self._trace(lambda: Traced(self._function, ((), {}), (), keeps_gradients=False), [])
+        traced = careful_trace(self._function, lambda: Traced(self._function, ((), {}), (), keeps_gradients=False), [])
         if traced.results is not None:
             raise TypeError("a bound function returns nothing; assign its results to tensors made beforehand")
         return Executable(traced.tracer).runner(self._function)
