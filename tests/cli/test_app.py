@@ -57,6 +57,8 @@ def test_every_setting_is_a_flag_with_its_help(run, monkeypatch):
         ("train snake --env-arg size=8 view=room", "--env-arg before each"),
         ("train snake --out rl.py/agent.safetensors", "rl.py/agent.safetensors"),
         ("train snake --csv rl.py", "rl.py"),
+        ("train snake --out rl.py", "*.safetensors"),
+        ("train snake --out brain.c", "`export`"),
         ("train snake --config absent.toml", "absent.toml"),
         ("train pendulum --agent dqn", "SAC"),
         ("train absent:Env", "'absent'"),

@@ -37,8 +37,8 @@ def test_a_preset_learns_and_the_commands_it_suggests_work(run):
 
     scored = run(next_command(out, "Score it") + " --json").json
     assert scored["mean"] >= 475 and len(scored["returns"]) == 100
-    more = run(next_command(out, "Train more") + " --steps 1k --json").json
-    assert more["steps"] == scored["steps"] + 1000 >= preset("reinforce", "cartpole", {}).steps + 1000
+    more = run(next_command(out, "Train more") + " --steps 2k --json").json
+    assert more["steps"] == scored["steps"] + 2000 >= preset("reinforce", "cartpole", {}).steps + 2000
 
 
 def test_flags_override_the_config(run, folder):
@@ -90,9 +90,9 @@ def test_it_stops_at_a_target_or_after_some_seconds(run):
 
 def test_metrics_go_to_csv_and_tensorboard(run, folder):
     pytest.importorskip("tensorboardX")
-    run("train cartpole --steps 2000 --log-every 500 --csv logs/m.csv --tensorboard board")
+    run("train cartpole --steps 1600 --log-every 400 --csv logs/m.csv --tensorboard board")
     rows = list(csv.DictReader((folder / "logs/m.csv").read_text().splitlines()))
-    assert [row["steps"] for row in rows] == ["500", "1000", "1500", "2000"]
+    assert [row["steps"] for row in rows] == ["400", "800", "1200", "1600"]
     assert b"mean_return" in next((folder / "board").iterdir()).read_bytes()
 
 

@@ -30,16 +30,23 @@ def read_setting(name: str, value: object, label: str | None = None) -> Any:
 
 
 def _help(name: str) -> str:
-    agents_by_default: dict[str, list[str]] = defaultdict(list)
-    for agent, setting in DECLARED[name].items():
-        default = setting.default
-        agents_by_default[",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()] += [
-            agent
-        ]
-    usual, *others = agents_by_default
-    defaults = "; ".join([usual, *(f"{', '.join(agents_by_default[other])}: {other}" for other in others)])
-    text: str = next(iter(DECLARED[name].values())).metadata["help"]
+    declared = DECLARED[name].items()
+    text = _by_agent({agent: setting.metadata["help"] for agent, setting in declared}, " ")
+    defaults = _by_agent({agent: _as_typed(setting.default) for agent, setting in declared}, "; ")
     return text if defaults == "none" else f"{text} [default: {defaults}]"
+
+
+def _as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+
+
+def _by_agent(texts: dict[str, str], separator: str) -> str:
+    """The first agent's text, then each that differs after the names of its agents."""
+    agents: dict[str, list[str]] = defaultdict(list)
+    for agent, text in texts.items():
+        agents[text].append(agent)
+    usual, *others = agents
+    return separator.join([usual, *(f"{', '.join(agents[other])}: {other}" for other in others)])
 
 
 def _flags() -> type:

@@ -11,6 +11,8 @@ from pocketrl.cli import values
 from pocketrl.errors import UsageError
 from pocketrl.files.atomic import writable
 
+_OTHER_FORMATS = (".c", ".h", ".onnx", ".py", ".toml")
+
 
 def slug(env_name: str | None) -> str:
     """An environment's name as part of a file's name: "envs.maze:Maze" gives "maze"."""
@@ -34,6 +36,8 @@ def destination(out: str | None, stem: str, suffix: str) -> Iterator[Path]:
     """A file that is known to be writable before the work starts: `out`, or a new one, in `out` if that is a folder."""
     place = values.path("--out", out or ".")
     if out is not None and not out.endswith(("/", os.sep)) and not place.is_dir():
+        if place.suffix.lower() in _OTHER_FORMATS:
+            raise UsageError(f"--out {out} would hold an agent, so name it *{suffix}; `export` makes C or ONNX of one.")
         writable(place)
         yield place
         return
