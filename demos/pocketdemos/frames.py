@@ -30,8 +30,8 @@ def run_window(window: Window, seconds: float | None = None) -> None:
                 window.handle(event)
             layout.draw(window_canvas(SIZE).surface, everything=exposed)
             pygame.display.flip()
-            window.advance(elapsed, max(now + FRAME - SPARE - time.perf_counter(), LEAST_TRAINING))
-            due = max(due + FRAME, now)  # A sleep that runs long is made up for in the next frame.
+            due = max(due + FRAME, now)  # A frame that runs long is made up for in the next.
+            window.advance(elapsed, max(due - SPARE - time.perf_counter(), LEAST_TRAINING))
             time.sleep(max(due - time.perf_counter(), 0))
 
 

@@ -165,7 +165,7 @@ class Layout:
         share = (math.log10(max(agent.settings.lr, 1e-9)) - RATES[0]) / (RATES[1] - RATES[0])
 
         def set_rate(share: float) -> None:
-            agent.configure(lr=float(f"{10 ** (RATES[0] + share * (RATES[1] - RATES[0])):.1e}"))
+            agent.configure(lr=float(f"{10 ** (RATES[0] + share * (RATES[1] - RATES[0])):.1e}"), lr_halflife=0)
 
         slider(canvas, area._replace(height=36), "Learning rate", f"{agent.settings.lr:.2g}", share, set_rate)
         name, low, high = EXPLORATION.get(agent.name, ENTROPY)

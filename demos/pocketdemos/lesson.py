@@ -24,8 +24,8 @@ BLOWN_UP = "The weights blew up. Restart, and keep the learning rate lower."
 PERSON_RATES = {GridWorld: 15, Snake: 7, CartPole: 12, Pendulum: 15}
 """Moves a second when a person plays."""
 
-MEMORIES = {GridWorld: 10_000, CartPole: 50_000, Pendulum: 10_000}
-"""Where the world can be edited, replay is kept short: old transitions lure the agent back to what no longer works."""
+MEMORIES = {CartPole: 50_000, Pendulum: 10_000}
+"""Length and gravity change under the agent unseen, so replay is kept short enough to turn over."""
 
 
 class Speed(NamedTuple):
@@ -55,7 +55,7 @@ class Lesson:
         self.world = world
         self.agent = make_agent(world, agent, seed=seed, keep_best=False)
         if type(world) in MEMORIES and isinstance(self.agent.settings, ReplaySettings):
-            self.agent.configure(buffer_size=max(MEMORIES[type(world)], 50 * (world.max_steps or 0)))
+            self.agent.configure(buffer_size=MEMORIES[type(world)])
         self.budget = steps or default_steps(self.agent)
         self.game = Game(SimulatorEnv(world), seed)
         self.returns, self.losses, self.epsilons = Curve(), Curve(), Curve()
@@ -114,7 +114,7 @@ class Lesson:
     def explore(self, amount: float) -> None:
         """Hold `exploration` at `amount` from now on."""
         settings = {"dqn": {"epsilon_end": amount, "explore_steps": 0}, "sac": {"target_entropy": amount}}
-        self.agent.configure(**settings.get(self.agent.name, {"entropy": amount}))
+        self.agent.configure(**settings.get(self.agent.name, {"entropy": amount, "explore_steps": 0}))
         self.progress = self.agent.progress()
 
     def play(self, seconds: float) -> None:

@@ -69,6 +69,7 @@ def stills() -> None:
         window.wait().tool = "G"
         window.wait().click((7.5, 0.5), pygame.BUTTON_LEFT)
         run(window, 14)
+        window.wait().game.restart()
         photograph(window)
     for world, seconds in (("cartpole", 19), ("pendulum", 19)):
         with closing(Window(world, {}, None, 0)) as window:

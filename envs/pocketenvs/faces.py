@@ -53,7 +53,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
 
     def action_masks(self) -> np.ndarray | None:
         """Return the legal actions, (actions,) bool, or None if the world has no masks."""
-        return None if self.runner.mask is None else np.array(self.runner.mask.data[0])
+        return None if self.runner.live_mask is None else np.array(self.runner.live_mask.data[0])
 
     def render(self) -> Any:
         if self._viewer is None:
@@ -73,7 +73,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         for name, tensor in self._stage.info.items():
             values = tensor.data
             info[name] = values.item() if values.ndim == 1 else values[0].copy()
-        return self.runner.obs.data[0].copy(), info
+        return self.runner.live_obs.data[0].copy(), info
 
 
 class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
@@ -115,7 +115,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         stage.ended.data[:] = which
         stage.restart()
         stage.ended.data[:] = waiting
-        return self.runner.obs.data.copy(), self._info()
+        return self.runner.live_obs.data.copy(), self._info()
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._started:
@@ -138,7 +138,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         else:
             stage.advance()
         flags = stage.terminated.data.copy(), stage.truncated.data.copy()
-        return self.runner.obs.data.copy(), stage.reward.data.copy(), *flags, self._info() | final
+        return self.runner.live_obs.data.copy(), stage.reward.data.copy(), *flags, self._info() | final
 
     def render(self) -> tuple[Any, ...] | None:
         if self._viewer is None:
@@ -157,7 +157,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         ended = self._stage.ended.data
         last = np.full(self.num_envs, None, object)
         for copy in np.flatnonzero(ended):
-            last[copy] = self.runner.obs.data[copy].copy()
+            last[copy] = self.runner.live_obs.data[copy].copy()
         return {
             "final_obs": last,
             "_final_obs": ended.copy(),

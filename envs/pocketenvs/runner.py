@@ -37,8 +37,8 @@ class Step(NamedTuple):
 class Runner(Stateful):
     """`n` copies of a simulator, each at the start of an episode. The methods are tensor code, to be used in `jit`.
 
-    `obs`, `mask`, `state`, `returns` and `lengths` are live tensors that the methods assign in place: take `obs[:]` to
-    keep a value across a step.
+    `obs` and `mask` are values. `state`, `returns`, `lengths`, `live_obs` and `live_mask` are live tensors, which the
+    methods assign in place.
     """
 
     def __init__(self, simulator: Simulator, n: int = 1, seed: int = 0, stream: int = 0) -> None:
@@ -50,11 +50,21 @@ class Runner(Stateful):
         self._stream = stream
         first = simulator.reset(self.rng, n)
         self.state: State = {name: _variable(value) for name, value in first.items()}
-        self.obs = _variable(self._observe(first))
+        self.live_obs = _variable(self._observe(first))
         mask = simulator.mask(first)
-        self.mask = None if mask is None else _variable(mask)
+        self.live_mask = None if mask is None else _variable(mask)
         self.returns = zeros((n,), np.float64)
         self.lengths = zeros((n,), np.int64)
+
+    @property
+    def obs(self) -> Tensor:
+        """What to act on now: (n, *shape), in the space's dtype. A later step doesn't change it."""
+        return self.live_obs.detach()
+
+    @property
+    def mask(self) -> Tensor | None:
+        """The actions that are legal now: (n, actions) bool, or None if the world has no masks."""
+        return None if self.live_mask is None else self.live_mask.detach()
 
     def step(self, action: Tensor) -> Step:
         """Apply `action` (n, *action shape), then restart the copies that ended."""
@@ -84,7 +94,7 @@ class Runner(Stateful):
         returns = self.returns + reward.astype(np.float64)
         obs, mask = self._observe(state), simulator.mask(state)
         if only is not None:
-            obs = _choose(only, obs, self.obs)
+            obs = _choose(only, obs, self.live_obs)
         step = Step(obs, reward, terminated, truncated, mask, simulator.info(state), returns, lengths)
         for variable, value in self._pair(state, obs, mask, returns, lengths):
             variable.assign(value)
@@ -115,10 +125,10 @@ class Runner(Stateful):
 
     def refresh(self) -> None:
         """Observe again, after the state or the world has been changed from outside."""
-        self.obs.assign(self._observe(self.state))
+        self.live_obs.assign(self._observe(self.state))
         mask = self.simulator.mask(self.state)
-        if self.mask is not None and mask is not None:
-            self.mask.assign(mask)
+        if self.live_mask is not None and mask is not None:
+            self.live_mask.assign(mask)
 
     def snapshot(self, copy: int = 0) -> dict[str, np.ndarray]:
         """Return the state of one copy as arrays without the batch axis, for drawing."""
@@ -127,8 +137,8 @@ class Runner(Stateful):
     def state_dict(self) -> dict[str, Tensor]:
         """Return the live tensors that decide what happens next, by name."""
         tensors = {f"state.{name}": value for name, value in self.state.items()}
-        tensors |= {"obs": self.obs, "returns": self.returns, "lengths": self.lengths, "rng": self.rng.state}
-        return tensors if self.mask is None else tensors | {"mask": self.mask}
+        tensors |= {"obs": self.live_obs, "returns": self.returns, "lengths": self.lengths, "rng": self.rng.state}
+        return tensors if self.live_mask is None else tensors | {"mask": self.live_mask}
 
     def _observe(self, state: State) -> Tensor:
         return self.simulator.observe(state, self.rng).astype(np.dtype(self.simulator.observation_space.dtype))
@@ -138,9 +148,9 @@ class Runner(Stateful):
     ) -> list[tuple[Tensor, Tensor]]:
         """Match each live tensor with its new value."""
         pairs = [(self.state[name], value) for name, value in state.items()]
-        pairs += [(self.obs, obs), (self.returns, returns), (self.lengths, lengths)]
-        if self.mask is not None and mask is not None:
-            pairs.append((self.mask, mask))
+        pairs += [(self.live_obs, obs), (self.returns, returns), (self.lengths, lengths)]
+        if self.live_mask is not None and mask is not None:
+            pairs.append((self.live_mask, mask))
         return [(variable, value.astype(variable.dtype)) for variable, value in pairs]
 
 

@@ -24,7 +24,9 @@ class Stage:
         self.reward = zeros((n,), np.float32)
         self.terminated, self.truncated, self.ended = (zeros((n,), np.bool_) for _ in range(3))
         self._figures = {name: zeros(v.shape, v.dtype) for name, v in simulator.info(self.runner.state).items()}
-        self.info = self._figures if self.runner.mask is None else self._figures | {"action_mask": self.runner.mask}
+        self.info = (
+            self._figures if self.runner.live_mask is None else self._figures | {"action_mask": self.runner.live_mask}
+        )
 
     def put_one(self, action: Any) -> None:
         """Stage the action of a single copy."""

@@ -25,6 +25,17 @@ def test_an_ending_gives_the_true_last_observation_and_restarts_only_that_copy(c
     assert (runner.returns.tolist(), runner.lengths.tolist()) == ([0, 2], [0, 2])
 
 
+def test_an_observation_kept_across_a_step_is_still_the_old_one(counter, backend):
+    runner = Runner(counter)
+
+    def transition():
+        obs, mask = runner.obs, runner.mask
+        runner.step(Tensor([3]))
+        return obs, mask, runner.obs
+
+    assert [part.tolist() for part in jit(transition)()] == [[[0]], [[True] * 3], [[3]]]
+
+
 def test_the_time_limit_truncates(counter, backend):
     step = stepper(Runner(counter))
     steps = [step(1) for _ in range(8)]
