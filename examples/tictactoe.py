@@ -10,11 +10,14 @@ from gymnasium import spaces
 
 from pocketrl import DQN
 
+GRID = np.arange(9).reshape(3, 3)
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+SYMMETRIES = np.array([np.rot90(grid, turns).ravel() for grid in (GRID, GRID.T) for turns in range(4)])
+DIGITS = 3 ** np.arange(9)
 
 
 class Board:
-    """Seats 0 and 1 take turns."""
+    """Seats 0 and 1 take turns. Each move turns the board to a standard side, so that like positions look alike."""
 
     def __init__(self) -> None:
         self.marks = np.zeros((2, 9), bool)
@@ -37,6 +40,8 @@ class Board:
         if any(mine[a] and mine[b] and mine[c] for a, b, c in LINES):
             self.winner = self.turn
         self.turn, self.moves = 1 - self.turn, self.moves + 1
+        codes = (self.marks[0] + 2 * self.marks[1])[SYMMETRIES] @ DIGITS
+        self.marks = self.marks[:, SYMMETRIES[codes.argmin()]]
 
     @property
     def over(self) -> bool:
@@ -44,25 +49,17 @@ class Board:
         return self.winner is not None or self.moves == 9
 
 
-def learn(games: int = 20_000, seed: int = 0) -> DQN:
+def learn(games: int = 10_000, seed: int = 0) -> DQN:
     """Train by self-play. Plenty of exploration shows the agent the odd positions that a random player leads to."""
-    agent = DQN(
-        spaces.MultiBinary((2, 9)),
-        spaces.Discrete(9),
-        seed=seed,
-        hidden=(128, 64),
-        n_step=1,
-        epsilon_end=0.4,
-        lr=2e-3,
-        lr_halflife=50_000,
-    )
+    board_space, move_space = spaces.MultiBinary((2, 9)), spaces.Discrete(9)
+    agent = DQN(board_space, move_space, seed=seed, hidden=(128, 64), lr=2e-3, n_step=1, train_every=4, epsilon_end=0.5)
     for _ in range(games):
         board, seats = Board(), [agent.episode(), agent.episode()]
         while not board.over:
             board.play(seats[board.turn].act(board.view(), mask=board.free()))
         for number, seat in enumerate(seats):
             if board.winner is not None:
-                seat.reward(1 if board.winner == number else -1)
+                seat.reward(0.2 if board.winner == number else -1)  # so that no win is worth risking a loss
             seat.end()
     return agent
 

@@ -33,7 +33,7 @@ from pocketrl.loops.program import forget_programs
 from pocketrl.loops.training import Callback, Run, amount
 from pocketrl.memory.transitions import Streams
 from pocketrl.networks import Factory
-from pocketrl.settings import FIXED, TRACED, Settings
+from pocketrl.settings import FIXED, SETTINGS, TRACED, Settings
 from pocketrl.state import counter
 
 Path: TypeAlias = str | PathLike[str]
@@ -61,8 +61,7 @@ class Agent(Learner):
         network: Factory | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(observation_space, action_space, seed=seed, network=network, **settings)
-        self.observation_space, self.action_space = observation_space, action_space
+        super().__init__(observation_space, action_space, SETTINGS[self.name].of(settings), seed, network)
         self.stream = Streams(1, self.observations.width)  # that of `observe`
         self.overshoot = counter()
         self.lock = threading.RLock()
@@ -183,7 +182,7 @@ class Agent(Learner):
     ) -> None:
         """Record one transition and, with `auto_update`, learn if that is due. Bad input changes nothing."""
         with self.lock:
-            self.game.observe(obs, action, reward, next_obs, (bool(terminated), bool(truncated)), mask, next_mask)
+            self.game.observe(obs, action, reward, next_obs, (terminated, truncated), mask, next_mask)
 
     def episode(self) -> Episode:
         """Open an episode for one character or seat."""
@@ -300,6 +299,13 @@ class Agent(Learner):
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         with self.lock:
             return snapshot.restore, (snapshot.take(self), self.factory, type(self), self.trusts_env_name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "epsilon":
+            raise AttributeError("epsilon follows a schedule; fix it with configure(epsilon_end=..., explore_steps=0)")
+        if name in SETTINGS[self.name].__dataclass_fields__:
+            raise AttributeError(f"{name} is a setting; change it with configure({name}={value!r})")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.observation_space}, {self.action_space}, steps={self.steps})"

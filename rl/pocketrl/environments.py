@@ -75,7 +75,11 @@ def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = 
     env = env.simulator if isinstance(env, Runner) else env
     if not isinstance(env, gymnasium.Env | VectorEnv | Simulator):
         advice = f"; make one with {env.__name__}()" if isinstance(env, type) else ""
-        raise UsageError(f"{env!r} isn't a Gymnasium Env or VectorEnv, a Simulator, or the name of one{advice}.")
+        advice = f"; did you mean steps={env}?" if isinstance(env, int) else f"{advice}."
+        raise UsageError(f"{env!r} isn't a Gymnasium Env or VectorEnv, a Simulator, or the name of one{advice}")
+    for space in ("observation_space", "action_space"):
+        if not hasattr(env, space):
+            raise UsageError(f"{type(env).__name__} has no {space}; set it to a Gymnasium space in __init__.")
     if isinstance(env, Simulator) and (described := describe(env)):
         name, args = described
     elif name is None and isinstance(env, gymnasium.Env):

@@ -16,6 +16,14 @@ class CheckpointError(UsageError):
     """A file that can't be loaded or written as an agent."""
 
 
+class MissingCheckpoint(CheckpointError, FileNotFoundError):
+    """There is no such file, so `except FileNotFoundError` catches it too."""
+
+
+class SaveFailed(CheckpointError, OSError):
+    """The system refused a write, so `except OSError` catches it too."""
+
+
 class Diverged(FloatingPointError):
     """Training produced a NaN or an infinity."""
 
@@ -31,6 +39,12 @@ class Renamed:
 
     def __get__(self, instance: object, owner: type | None = None) -> None:
         raise AttributeError(f"{self._theirs!r} is Stable-Baselines3's name; here it is {self._ours}")
+
+
+def brief(value: object) -> str:
+    """`value` as text that fits in a one-line message."""
+    text = " ".join(str(value).split())
+    return text if len(text) <= 160 else f"{text[:100]} ... {text[-50:]}"
 
 
 def unknown(kind: str, name: object, options: Iterable[str], error: type[UsageError] = UsageError) -> UsageError:

@@ -11,12 +11,12 @@ from gymnasium import Space
 
 from pocketautograd import Generator, Tensor, check, loop, maximum, nn, optim, when, where, zeros
 from pocketrl import limits, networks
-from pocketrl.errors import Diverged, SettingError, UsageError
+from pocketrl.errors import Diverged, SettingError, UsageError, brief
 from pocketrl.keeper import Brain, Keeper
 from pocketrl.memory.transitions import Streams, Table, Transitions
 from pocketrl.networks import Factory
 from pocketrl.scaling import Moments
-from pocketrl.settings import SETTINGS, Settings
+from pocketrl.settings import Settings
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.state import Dials, Part, blend, counter
@@ -50,17 +50,16 @@ class Learner(Part):
         self,
         observation_space: Space[Any],
         action_space: Space[Any],
-        *,
-        seed: int | None = 0,
-        network: Factory | None = None,
-        **settings: Any,
+        settings: Settings,
+        seed: Any,
+        network: Factory | None,
     ) -> None:
-        self.settings = SETTINGS[self.name].of(settings)
+        self.settings, self.observation_space, self.action_space = settings, observation_space, action_space
         self.observations, self.actions = Observations(observation_space), actions_of(action_space)
         if (demand := self.actions.demand) not in self.accepts:
             batched = " For a vector environment, pass its single_action_space." if demand == "MultiDiscrete" else ""
             raise UsageError(
-                f"{self.name.upper()} can't take {demand} actions ({action_space}); "
+                f"{self.name.upper()} can't take {demand} actions ({brief(action_space)}); "
                 f"use {_TAKERS.get(demand, 'PPO or REINFORCE')}.{batched}"
             )
         self.seed = _checked_seed(seed)

@@ -95,6 +95,8 @@ def test_an_edited_world_is_saved_as_it_stands(tiny, eager, tmp_path):
     world.move_goal(0, 7)
     agent.save(tmp_path / "agent")
     assert pocketrl.load(tmp_path / "agent").env_args["layout"] == world.layout
+    agent.train(world, steps=1)
+    assert agent.env_args["layout"] == world.layout
 
 
 @pytest.fixture
@@ -122,7 +124,7 @@ def test_cut_foreign_newer_and_damaged_files_are_told_apart(saved):
     whole = saved.read_bytes()
     for contents, words in [
         (whole[:-10], "cut short"),
-        (b"", "cut short"),
+        (b"", "is empty"),
         (b"PK\x03\x04" + whole, "not a pocketrl agent"),
         (safetensors.numpy.save({"w": np.zeros(2)}), "a safetensors file, but not"),
         (whole.replace(b'"version":"1"', b'"version":"2"'), "newer pocketrl"),
@@ -131,9 +133,10 @@ def test_cut_foreign_newer_and_damaged_files_are_told_apart(saved):
         saved.write_bytes(contents)
         with pytest.raises(CheckpointError, match=words):
             pocketrl.load(saved)
-    for path, words in [(saved.parent, "isn't a file"), (saved.with_name("none"), "no file")]:
-        with pytest.raises(CheckpointError, match=words):
-            pocketrl.load(path)
+    with pytest.raises(CheckpointError, match="isn't a file"):
+        pocketrl.load(saved.parent)
+    with pytest.raises(FileNotFoundError, match="no file"):
+        pocketrl.load(saved.with_name("none"))
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,16 @@ def test_a_jump_in_observations_cuts_the_trace(tiny, backend):
     assert tiny.stored(agent, "link").tolist() == [2, 0, 4, 0]
 
 
+def test_a_game_may_update_one_array_in_place(tiny, eager):
+    agent, place = tiny.small("dqn", LINE), np.zeros(1)
+    for _ in range(3):
+        action = agent.act(place)
+        place += 1
+        agent.observe(place, action, 0, place)
+    assert tiny.stored(agent, "obs").tolist() == [[0], [1], [2]]
+    assert tiny.stored(agent, "next_obs").tolist() == [[1], [2], [3]]
+
+
 def test_n_step_returns_stop_before_an_exploring_move(tiny, eager):
     agent = tiny.small("dqn", LINE, n_step=3)
     agent.network.layers[-1].bias.assign([100, 0])
@@ -118,6 +128,7 @@ def test_a_life_survives_a_bad_observation(tiny, eager):
         ({"next_obs": [10]}, r"shape \(1,\)"),
         ({"action": 2}, r"outside Discrete\(3, start=-1\): 2"),
         ({"action": 0.5}, "doesn't fit"),
+        ({"terminated": -3.5}, "true or false"),
         ({"mask": [1, 1, 1]}, "pass next_mask"),
         ({"mask": [1, 0, 1], "next_mask": [1, 1, 1]}, "forbids"),
         ({"next_mask": [0, 0, 0], "truncated": True}, "no legal action"),
@@ -234,8 +245,19 @@ def test_a_dropped_agent_is_freed(tiny):
     assert memory() is None
 
 
-def test_tic_tac_toe_by_self_play_does_not_lose_to_a_random_player():
+def test_tic_tac_toe_by_self_play_cannot_be_beaten():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tictactoe.py"))
-    results = example["against_random"](example["learn"](), games=500)
-    assert results["lost"] == 0
-    assert results["won"] > 400
+    agent = example["learn"]()
+
+    def winners(board, seat):
+        """Of every game that any opponent could play against the agent in `seat`."""
+        if board.over:
+            yield board.winner
+        else:
+            ours = board.turn == seat
+            for cell in [agent.policy(board.view(), mask=board.free())] if ours else np.flatnonzero(board.free()):
+                (after := copy.deepcopy(board)).play(cell)
+                yield from winners(after, seat)
+
+    assert all(1 - seat not in winners(example["Board"](), seat) for seat in (0, 1))
+    assert example["against_random"](agent, games=200)["won"] > 160

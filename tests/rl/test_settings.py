@@ -71,6 +71,12 @@ def test_stable_baselines_names_point_to_ours():
             getattr(DQN(*SPACES), theirs)
 
 
+@pytest.mark.parametrize("name", ["lr", "epsilon"])
+def test_assigning_a_setting_points_to_configure(name):
+    with pytest.raises(AttributeError, match="configure"):
+        setattr(DQN(*SPACES), name, 0.1)
+
+
 def test_every_setting_has_help_and_every_preset_makes_its_agent():
     assert all(setting.metadata["help"] for kind in SETTINGS.values() for setting in fields(kind))
     for key, presets in PRESETS.items():

@@ -18,7 +18,7 @@ ZERO = np.zeros(1, np.float32)
 NESTED = spaces.Dict(a=spaces.Tuple((spaces.Discrete(2, start=-1), spaces.Box(0, 9, (2, 1)))), b=spaces.MultiBinary(2))
 STRIDED = np.array([[1000.0, 0, 1000.0], [1000.0, 0, 1001.0]])[:, ::2]
 PAIRS = {
-    "Discrete with a start": (spaces.Discrete(4, start=10), [13, 10]),
+    "Discrete with a start": (spaces.Discrete(4, start=10, dtype=np.int8), [13, 10]),
     "MultiDiscrete": (spaces.MultiDiscrete([2, 3], start=[5, 0]), [np.array([5, 2]), np.array([5, 1])]),
     "nested": (NESTED, [{"a": (-1, [[1], [2]]), "b": [0, 1]}, {"a": (-1, [[1], [3]]), "b": [0, 1]}]),
     "image": (spaces.Box(0, 255, (2, 2, 1), np.uint8), list(np.uint8([200, 255]).repeat(4).reshape(2, 2, 2, 1))),
@@ -191,3 +191,27 @@ def test_multidiscrete_masks_are_flat_or_one_per_part(tiny, eager):
 def test_a_mask_that_is_not_one_flag_per_action_is_refused(tiny, eager, mask):
     with pytest.raises(UsageError, match="3 booleans"):
         tiny.small("dqn", action_space=spaces.Discrete(3)).act(ZERO, mask=mask)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("actions", [spaces.Box(0, 2, (2, 1)), spaces.MultiDiscrete([[2, 3]])], ids=str)
+def test_nested_observations_and_shaped_actions_in_a_vector_environment(tiny, eager, mode, actions):
+    shown = [{"a": (0, np.float32([[7], [8]])), "b": np.int8([0, 1])}]
+    envs = gymnasium.vector.SyncVectorEnv(
+        [lambda: tiny.Bandit(NESTED, actions, shown, lambda *_: 1.0)] * 2, autoreset_mode=mode
+    )
+    agent = tiny.small_for("ppo", envs)
+    agent.train(envs, steps=4)
+    assert tiny.stored(agent, "next_obs").tolist() == [[0, 7, 8, 0, 1]] * 4
+    assert actions.contains(agent.policy(shown[0]))
+
+
+def test_a_simulators_mask_is_obeyed_up_to_an_empty_one_at_the_end(tiny, backend):
+    class Forced(tiny.Delayed):
+        def mask(self, state):
+            return (state["time"] < 3).reshape(-1, 1) & np.array([True, False])
+
+    agent = tiny.small_for("dqn", Forced(), n_envs=2)
+    agent.train(Forced(), steps=30)
+    assert not tiny.stored(agent, "action").any()
+    assert agent.evaluate(Forced(), episodes=2).mean == 0

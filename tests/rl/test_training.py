@@ -217,6 +217,8 @@ class Faulty(gymnasium.Wrapper):
         (lambda obs, *rest: (obs * np.inf, *rest), r"observation has a NaN or an infinity: \[inf\]"),
         (lambda obs, *rest: (np.zeros(2), *rest), r"shape \(2,\) where \(1,\)"),
         (lambda obs, reward, *rest: (obs, reward, False, {}), "terminated, truncated, info"),
+        (lambda *answer: (*answer[:4], None), "info a dict"),
+        (lambda obs, reward, done, *rest: (obs, done, -3.5, *rest), "true or false, not -3.5"),
         (lambda *answer: (*answer[:4], {"action_mask": np.zeros(2, bool)}), "no legal action"),
     ],
 )
@@ -293,7 +295,12 @@ def test_environments_by_name(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     agent = pocketrl.make_agent("my_pole:Pole", env_args={"length": 1.0})
     assert (type(agent), agent.env_name, agent.env_args) == (DQN, "my_pole:Pole", {"length": 1.0})
-    for wrong, words in [("my_pole:Pol", "'Pole'"), ("no_pole:Pole", "no module"), ("snak", "'snake'"), (DQN, "isn't")]:
+    for wrong, words in [
+        ("my_pole:Pol", "'Pole'"),
+        ("no_pole:Pole", "no module"),
+        ("snak", "'snake'"),
+        (gymnasium.Env(), "no obs"),
+    ]:
         with pytest.raises(UsageError, match=words):
             pocketrl.make_agent(wrong)
 
@@ -311,3 +318,10 @@ def test_only_an_environment_that_its_name_can_remake_is_remembered():
     agent = DQN.for_env(env)
     assert (agent.env_name, agent.env_args) == ("FrozenLake-v1", {"is_slippery": False, "max_episode_steps": 7})
     assert DQN.for_env(gymnasium.wrappers.TransformReward(env, abs)).env_name is None
+
+
+def test_each_environments_own_info_is_taken_from_a_vectors(tiny, eager):
+    makers = [lambda: tiny.Counter(2), lambda: tiny.Counter(3)]
+    envs = gymnasium.wrappers.vector.RecordEpisodeStatistics(SyncVectorEnv(makers))
+    infos = idle(tiny, envs).evaluate(envs, episodes=2).infos
+    assert [(info["count"], info["episode"]["l"]) for info in infos] == [(2, 2), (3, 3)]

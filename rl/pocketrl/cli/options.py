@@ -18,7 +18,7 @@ from pocketrl.settings import SETTINGS
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
-    from pocketrl.learner import Factory
+    from pocketrl.networks import Factory
 
 
 def _count(_: object, tokens: Sequence[Token]) -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from glob import escape
 from pathlib import Path
 
-from pocketrl.errors import CheckpointError
+from pocketrl.errors import SaveFailed
 
 ABANDONED_SECONDS = 60  # a partial file this old belongs to a process that was killed
 
@@ -17,12 +17,13 @@ def writable(path: str | os.PathLike[str]) -> Path:
     target = Path(os.path.realpath(Path(path).expanduser()))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists() and not target.is_file():
-            raise CheckpointError(f"Can't save to {path}: it isn't a regular file; give a file's name.")
+        special = target.exists() and not target.is_file()
     except OSError as error:
-        raise CheckpointError(f"Can't save to {path}: {error.strerror}.") from error
+        raise SaveFailed(f"Can't save to {path}: {error.strerror}.") from error
+    if special:
+        raise SaveFailed(f"Can't save to {path}: it isn't a regular file; give a file's name.")
     if not os.access(target.parent, os.W_OK):
-        raise CheckpointError(f"Can't save to {path}: its folder is read-only.")
+        raise SaveFailed(f"Can't save to {path}: its folder is read-only.")
     return target
 
 
@@ -40,7 +41,7 @@ def replace(path: str | os.PathLike[str], data: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise CheckpointError(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
+        raise SaveFailed(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
     finally:
         partial.unlink(missing_ok=True)
     for leftover in target.parent.glob(f"{escape(prefix)}{'[0-9a-f]' * 8}.partial"):

@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 
 from pocketautograd.dtypes import Array
-from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
+from pocketrl.errors import CheckpointError, Diverged, MissingCheckpoint, SettingError, UsageError
 from pocketrl.files import atomic
 from pocketrl.files.snapshot import Snapshot, restore
 from pocketrl.networks import Factory
@@ -39,8 +39,12 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
 def read(path: str | os.PathLike[str]) -> Snapshot:
     """The contents of a file that `write` wrote, once they are known to be whole."""
     source = Path(path).expanduser()
+    if not source.exists():
+        raise MissingCheckpoint(f"There is no file {path}.")
     if not source.is_file():
-        raise CheckpointError(f"{path} isn't a file." if source.exists() else f"There is no file {path}.")
+        raise CheckpointError(f"{path} isn't a file.")
+    if not source.stat().st_size:
+        raise CheckpointError(f"{path} is empty; the run that was to write it may have been killed before it saved.")
     try:
         with safetensors.safe_open(source, framework="np") as file:
             metadata = file.metadata() or {}

@@ -35,9 +35,9 @@ def take(agent: Agent, policy_only: bool = False) -> Snapshot:
     arrays = {name: tensor.data for name, tensor in _tensors(agent, policy_only).items()}
     for name in _columns(agent) & arrays.keys():
         arrays[name] = arrays[name][: agent.memory.rows_used()]
-    name, args, parked = agent.env_name, agent.env_args, agent.parked
+    env_name, args, parked = agent.env_name, agent.env_args, agent.parked
     if agent.attachment is not None:
-        (_, _, name, args), parked = agent.attachment.task, agent.attachment.park()
+        (_, _, env_name, args), parked = agent.attachment.task, agent.attachment.park()
     if parked is not None and not policy_only:
         arrays |= {f"loop.{key}": array for key, array in parked.arrays.items()}
     header = {
@@ -49,7 +49,7 @@ def take(agent: Agent, policy_only: bool = False) -> Snapshot:
         "streams": agent.stream_count,
         "observation_space": spaces.dump(agent.observation_space, "space.observation", arrays),
         "action_space": spaces.dump(agent.action_space, "space.action", arrays),
-        "env": {"name": name, "args": args} if name is not None and environments.is_plain(args) else None,
+        "env": {"name": env_name, "args": args} if env_name is not None and environments.is_plain(args) else None,
         "world": None if parked is None else parked.world,
     }
     return Snapshot(header, arrays)

@@ -20,7 +20,7 @@ def dump(space: Space[Any], name: str, arrays: dict[str, Array]) -> dict[str, An
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": _dump_all(space.spaces, name, arrays)}
     if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     if isinstance(space, spaces.MultiDiscrete):
@@ -41,7 +41,9 @@ def parse(description: Mapping[str, Any], name: str, arrays: Mapping[str, Array]
             spaces.Tuple(inner) if kind == "Tuple" else spaces.Dict(list(zip(description["keys"], inner, strict=True)))
         )
     if kind == "Discrete":
-        return spaces.Discrete(description["n"], start=description["start"])
+        dtype = description["dtype"]
+        narrow = {} if dtype == "int64" else {"dtype": dtype}  # Gymnasium 1.1 has no such argument
+        return spaces.Discrete(description["n"], start=description["start"], **narrow)
     if kind == "MultiBinary":
         return spaces.MultiBinary(description["n"])
     if kind == "MultiDiscrete":

@@ -13,7 +13,7 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner, Simulator, check_randomness, describe, world_name
 from pocketrl import environments
 from pocketrl.environments import Task
-from pocketrl.errors import UsageError
+from pocketrl.errors import UsageError, brief
 from pocketrl.loops.fingerprint import fingerprint, whereabouts
 from pocketrl.loops.program import forget_programs
 from pocketrl.loops.simulated import SimulatedLoop
@@ -38,7 +38,7 @@ class Attachment:
     def __init__(self, agent: Agent, source: Any, args: dict[str, Any]) -> None:
         self._agent, self._source, self._args = agent, source, args
         self._named, self._copies = isinstance(source, str), agent.settings.n_envs
-        env = environments.make(source, args) if self._named else source
+        env: Any = environments.make(source, args) if self._named else source
         self._task = require_fit(agent, env, environments.task_of(env, source if self._named else None, args))
         if self._named and self._copies > 1 and isinstance(env, gymnasium.Env):
             env.close()
@@ -140,7 +140,7 @@ def attach(agent: Agent, env: Any, env_args: Mapping[str, Any] | None) -> Attach
             if old is not None:
                 old.close()
             agent.attachment, agent.parked = new, None
-            agent.env_name, agent.env_args, agent.trusts_env_name = new.task.name, new.task.args, True
+        (_, _, agent.env_name, agent.env_args), agent.trusts_env_name = new.task, True
         if new.streams != agent.stream_count:
             agent.reshape(agent.settings, new.streams)
         return new
@@ -172,14 +172,12 @@ def require_fit(agent: Agent, env: Any, task: Task) -> Task:
                 "The agent was made with the batched spaces of a vector environment; "
                 "make it with env.single_observation_space and env.single_action_space."
             )
-        raise UsageError(
-            f"The agent observes {agent.observations.space}, but this environment {task.observation_space}."
-        )
+        ours, theirs = brief(agent.observations.space), brief(task.observation_space)
+        raise UsageError(f"The agent observes {ours}, but this environment {theirs}.")
     if not agent.actions.fits(task.action_space):
+        ours, theirs = brief(agent.actions.space), brief(task.action_space)
         advice = " Make it with env.single_action_space." if isinstance(env, VectorEnv) else ""
-        raise UsageError(
-            f"The agent acts in {agent.actions.space}, but this environment in {task.action_space}.{advice}"
-        )
+        raise UsageError(f"The agent acts in {ours}, but this environment in {theirs}.{advice}")
     return task
 
 

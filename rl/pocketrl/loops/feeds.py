@@ -15,6 +15,9 @@ from pocketrl.spaces.observations import Observations
 
 Info = dict[str, Any]
 
+_RESET = ("obs", "info")
+_STEP = ("obs", "reward", "terminated", "truncated", "info")
+
 
 class View:
     """Packed observations [n, width] and masks [n, actions], and the means to write them from Python."""
@@ -55,7 +58,7 @@ class Feed:
 
     def reset(self, seed: int) -> None:
         """Start an episode in every environment."""
-        obs, info = _unpacked(self.env.reset(seed=seed), "reset", "(obs, info)")
+        obs, info = _unpacked(self.env.reset(seed=seed), "reset", _RESET)
         self._show(self.start, obs, info)
         self._valid[...], self._restarted[...], self._terminated[...] = False, True, False
         self._reward[...] = 0
@@ -97,13 +100,11 @@ class SingleFeed(Feed):
         self._return, self._length, self._special = 0.0, 0, True
 
     def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
-        answer = self.env.step(self._read_action())
+        obs, reward, terminated, truncated, info = _unpacked(self.env.step(self._read_action()), "step", _STEP)
         try:
-            obs, reward, terminated, truncated, info = answer
             self._reward[0] = reward = float(reward if type(reward) is not np.ndarray else reward.item())
         except (TypeError, ValueError):
-            reward = _unpacked(answer, "step", "(obs, reward, terminated, truncated, info)")[1]
-            raise UsageError(f"the reward must be one number, not {reward!r}") from None
+            raise UsageError(f"a reward must be one number, not {reward!r}") from None
         self._show(self.outcome, obs, info)
         self._info = info
         self._return += reward
@@ -113,7 +114,7 @@ class SingleFeed(Feed):
             self._special = False
         if not (terminated or truncated):
             return 1, []
-        self._terminated[0], self._truncated[0], self._restarted[0] = bool(terminated), bool(truncated), True
+        (self._terminated[0], self._truncated[0]), self._restarted[0] = flags(terminated, truncated), True
         ended = (0, self._return, self._length, dict(info))
         self._return, self._length, self._special = 0.0, 0, True
         self._show(self.start, *self.env.reset())
@@ -217,11 +218,27 @@ def _one_info(info: Info, index: int) -> Info:
     return {
         key: _one_info(value, index) if isinstance(value, dict) else value[index]
         for key, value in info.items()
-        if f"_{key}" in info and info[f"_{key}"][index]
+        if not str(key).startswith("_") and _has(info, key, index)
     }
 
 
-def _unpacked(answer: Any, method: str, form: str) -> Any:
-    if not isinstance(answer, tuple | list) or len(answer) != form.count(",") + 1 or not isinstance(answer[-1], dict):
-        raise UsageError(f"the environment's {method}() must return {form}, as in Gymnasium 1.x")
+def flags(terminated: Any, truncated: Any) -> tuple[bool, bool]:
+    """The two ending flags as bools. Any other number is likelier a reward in the wrong place."""
+    try:
+        if terminated in (False, True) and truncated in (False, True):
+            return bool(terminated), bool(truncated)
+    except ValueError:  # an array of several
+        pass
+    raise UsageError(f"terminated and truncated must each be true or false, not {terminated!r} and {truncated!r}")
+
+
+def _has(info: Info, key: str, index: int) -> bool:
+    if f"_{key}" in info:
+        return bool(info[f"_{key}"][index])
+    return isinstance(info[key], dict) or (isinstance(info[key], np.ndarray) and info[key].shape[:1] > (index,))
+
+
+def _unpacked(answer: Any, method: str, form: tuple[str, ...]) -> Any:
+    if not isinstance(answer, (tuple, list)) or len(answer) != len(form) or not isinstance(answer[-1], dict):
+        raise UsageError(f"the environment's {method}() must return ({', '.join(form)}), with info a dict")
     return answer

@@ -11,7 +11,7 @@ import numpy as np
 from pocketautograd import loop, minimum, zeros
 from pocketautograd.dtypes import Array
 from pocketrl.errors import Diverged, UsageError
-from pocketrl.loops.feeds import View
+from pocketrl.loops.feeds import View, flags
 from pocketrl.loops.program import at_step, program
 from pocketrl.memory.transitions import Streams, Transitions
 from pocketrl.state import counter
@@ -36,6 +36,7 @@ class Game:
         self._owed, self._allowed = counter(), counter()
         self._owed_now = self._owed.data
         self._update_seconds = 0.0
+        self._asked: tuple[Any, bytes] = (None, b"")  # the latest observation acted on, and its numbers at the time
 
     def compile(self) -> None:
         """Compile every program now."""
@@ -50,6 +51,7 @@ class Game:
             program()
         except (UsageError, Diverged) as error:
             raise at_step(error, self.agent.steps + 1, observation=obs, mask=mask) from None
+        self._asked = obs, self.now.obs_rows.tobytes()
         return self.read_action()
 
     def observe(
@@ -60,10 +62,14 @@ class Game:
             self.now.write_obs(obs)
             self.now.write_mask(mask)
             self.agent.actions.write(self.action_row, action)
-            self.stage_outcome(number(reward), next_obs, next_mask, ending)
+            self.stage_outcome(number(reward), next_obs, next_mask, ending := flags(*ending))
+            if obs is self._asked[0] and self.now.obs_rows.tobytes() == self.next.obs_rows.tobytes():
+                # A game that updates one array in place has overwritten `obs` since it asked for the action.
+                self.now.obs_rows[...] = np.frombuffer(self._asked[1], np.float32)
             if mask is not None and next_mask is None and not ending[0]:
                 raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")
             self._take()
+            self._asked = None, b""
         except UsageError as error:
             values = {"observation": obs, "action": action, "reward": reward, "next_observation": next_obs}
             raise at_step(error, self.agent.steps + 1, **values, mask=mask, next_mask=next_mask) from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pocketautograd import jit
-from pocketrl.errors import Diverged, UsageError
+from pocketrl.errors import Diverged, UsageError, brief
 
 
 def program(method: Callable[[Any], None]) -> "cached_property[Callable[[], None]]":
@@ -27,6 +27,6 @@ def at_step(error: UsageError | Diverged, step: int, **values: Any) -> Exception
     message = str(error)
     topic = next((name for name in values if message.startswith(f"the {name.replace('_', ' ')}")), None)
     if topic is not None and "doesn't fit" not in message:
-        with np.printoptions(threshold=12, linewidth=10_000):
-            message += f": {' '.join(str(values[topic]).split())[:200]}"
+        with np.printoptions(threshold=12):
+            message += f": {brief(values[topic])}"
     return type(error)(f"At step {step:,}: {message}")

@@ -1,5 +1,7 @@
 """Actions as tensors. *Raw* actions are the space's own numbers; *coded* ones are what a network works with."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +12,7 @@ from gymnasium import Space, spaces
 from pocketautograd import Tensor, arange, check, where
 from pocketautograd.dtypes import Array
 from pocketrl import limits
-from pocketrl.errors import UsageError
+from pocketrl.errors import UsageError, brief
 
 _UNBOUNDED = 1e9  # a bound this far out stands for none
 
@@ -66,18 +68,20 @@ class Actions:
         given = np.asarray(action)
         numeric = given.dtype.kind in "biuf" and given.shape == self.space.shape
         if not numeric or (given.dtype.kind == "f" and raw.dtype.kind != "f" and not np.all(given % 1 == 0)):
-            raise UsageError(f"the action {action!r} doesn't fit {self.space}")
+            raise UsageError(f"the action {action!r} doesn't fit {brief(self.space)}")
         raw[...] = given.reshape(self.shape)
 
     def write_mask(self, row: Array, mask: Any) -> None:
         """Pack one mask into `row` [mask_width]. That of a MultiDiscrete may be flat, or one array per part."""
         if not self.mask_width:
-            raise UsageError(f"masks are for discrete actions, and these are {self.space}")
+            raise UsageError(f"masks are for discrete actions, and these are {brief(self.space)}")
         if self.kind == "MultiDiscrete" and isinstance(mask, tuple | list):
             mask = np.concatenate([np.ravel(part) for part in mask])
         given = np.asarray(mask)
         if given.shape != row.shape or (given.dtype.kind != "b" and not _zeros_and_ones(given)):
-            raise UsageError(f"a mask for {self.space} is {self.mask_width} booleans, true where legal, not {mask!r}")
+            raise UsageError(
+                f"a mask for {brief(self.space)} is {self.mask_width} booleans, true where legal, not {mask!r}"
+            )
         row[...] = given
 
 
@@ -99,7 +103,7 @@ class Discrete(Actions):
 
     def check(self, raw: Tensor, mask: Tensor | None) -> None:
         index = self.encode(raw)
-        check((index >= 0) & (index < self.outputs), f"the action is outside {self.space}", UsageError)
+        check((index >= 0) & (index < self.outputs), f"the action is outside {brief(self.space)}", UsageError)
         if mask is not None:
             check(mask.pick(index), "the action is one that its mask forbids", UsageError)
 
@@ -143,7 +147,7 @@ class MultiDiscrete(Actions):
 
     def check(self, raw: Tensor, mask: Tensor | None) -> None:
         index = self.encode(raw)
-        check((index >= 0) & (index < self.counts), f"the action is outside {self.space}", UsageError)
+        check((index >= 0) & (index < self.counts), f"the action is outside {brief(self.space)}", UsageError)
         if mask is not None:
             taken = index.unsqueeze(-1) == arange(self.widest)
             check(self.split(mask, False) | ~taken, "the action is one that its mask forbids", UsageError)
@@ -182,7 +186,7 @@ class Box(Actions):
     def check(self, raw: Tensor, mask: Tensor | None) -> None:
         slack = 1e-4 * self.radius  # for rounding on the way through a game
         inside = (raw >= self.low - slack) & (raw <= self.high + slack)
-        check(inside, f"the action is outside {self.space}", UsageError)
+        check(inside, f"the action is outside {brief(self.space)}", UsageError)
 
 
 def actions_of(space: Space[Any]) -> Actions:

@@ -29,12 +29,12 @@ class Leaf(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """Neighbouring columns that are encoded alike. Whole numbers take `count` values from `low`; reals have none."""
+    """Neighbouring columns that are encoded alike. Whole numbers take so many `values` from `low`; reals, 0."""
 
     columns: slice
     encoding: str  # "scaled", "plain" or "one-hot"
     low: int = 0
-    count: int = 0
+    values: int = 0
 
 
 class Observations:
@@ -53,10 +53,10 @@ class Observations:
             raise UsageError(f"The observation space {space} holds no numbers.")
         self._runs = [run for leaf in self.leaves for run in _runs(leaf)]
         limits.require(len(self._runs), limits.LEAVES, "The observation has {} runs of unlike sizes", "sort them")
-        self.inputs = sum(_length(run) * (run.count if run.encoding == "one-hot" else 1) for run in self._runs)
+        self.inputs = sum(_length(run) * (run.values if run.encoding == "one-hot" else 1) for run in self._runs)
         limits.require(self.inputs, limits.INPUTS, "One-hot, an observation has {} numbers", "use a Box")
         self.scaled = any(run.encoding == "scaled" for run in self._runs)
-        small = all(run.count and run.low >= 0 and run.low + run.count <= 256 for run in self._runs)
+        small = all(run.values and run.low >= 0 and run.low + run.values <= 256 for run in self._runs)
         self.stored_dtype = np.dtype(np.uint8 if small else np.float32)
 
     def fits(self, space: Space[Any]) -> bool:
@@ -87,7 +87,7 @@ class Observations:
                         raise ValueError(f"it has shape {np.shape(part)} where {shape} is needed")
                     view[...] = part
             except (ValueError, TypeError, LookupError, OverflowError) as error:
-                raise UsageError(f"the observation doesn't fit {self.space}: {_reason(obs, error)}") from None
+                raise UsageError(f"the observation doesn't fit its space: {_reason(obs, error)}") from None
 
         return write
 
@@ -107,8 +107,8 @@ class Observations:
         """Stop unless every row of `obs` [n, width] is finite, and whole and in range where its space says so."""
         check(obs.isfinite(), f"the {name} has a NaN or an infinity", UsageError)
         for run in self._runs:
-            if run.count and (run.encoding != "scaled" or self.stored_dtype == np.uint8):
-                x, top = obs[:, run.columns], run.low + run.count - 1
+            if run.values and (run.encoding != "scaled" or self.stored_dtype == np.uint8):
+                x, top = obs[:, run.columns], run.low + run.values - 1
                 message = f"the {name} is outside its space, which has whole numbers from {run.low} to {top}"
                 check((x >= run.low) & (x <= top) & (x == x.floor()), message, UsageError)
 
@@ -121,7 +121,7 @@ class Observations:
             part = scaled if run.encoding == "scaled" else raw
             part = part if len(self._runs) == 1 else part[:, run.columns]
             if run.encoding == "one-hot":
-                values = arange(run.low, run.low + run.count, dtype=np.float32)
+                values = arange(run.low, run.low + run.values, dtype=np.float32)
                 part = (part.unsqueeze(-1) == values).astype(np.float32).reshape(len(obs), -1)
             parts.append(part)
         return parts[0] if len(parts) == 1 else concatenate(parts, axis=1)
