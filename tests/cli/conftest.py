@@ -24,11 +24,12 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, pytestconfig):
     """A user's folder, with an `envs` package and an `rl.py` of its own."""
     shutil.copytree(Path(__file__).with_name("project"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    # `python -m pytest` puts the checkout on the path, and its envs/ would join the user's namespace package.
+    monkeypatch.setattr(sys, "path", [place for place in sys.path if Path(place) != pytestconfig.rootpath])
     yield tmp_path
     for name in ("envs", "envs.corridor", "rl"):
         sys.modules.pop(name, None)
