@@ -172,3 +172,25 @@ def test_it_trains_with_sockets_disabled(launch):
     assert launch("--version", f"{first}; import socket; socket.socket()").wait() == 99
     assert launch("train cartpole --steps 2k --out agent", first).wait() == 0
     assert pocketrl.load("agent").steps == 2000
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_does_not_cancel_the_last_save(run, monkeypatch, name):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(getattr(signal, name)))
+    assert run("train cartpole --steps 2k --out agent").status == 0
+    assert pocketrl.load("agent").steps == 2000
+
+
+def test_a_disk_that_fills_is_reported_once_with_the_last_checkpoint(run, monkeypatch):
+    writes = []
+
+    def filling(descriptor):
+        writes.append(descriptor)
+        if len(writes) > 1:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", filling)
+    status, out, err = run("train cartpole --steps 20k --log-every 2k --checkpoint-seconds 1e-9 --out agent")
+    assert (status, err.count("No space left")) == (2, 1)
+    assert "Saved to agent as it was at step 2,000" in out and pocketrl.load("agent").steps == 2000

@@ -6,7 +6,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 from cyclopts import CycloptsError, UnknownOptionError, UnusedCliTokensError
 
@@ -15,6 +16,7 @@ from pocketrl.errors import Diverged
 from pocketrl.settings import STABLE_BASELINES
 
 FAILED, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def explain(error: BaseException) -> int:
@@ -52,19 +54,22 @@ def _bad_flag(error: CycloptsError) -> str:
     return one_line(error)
 
 
-@contextmanager
-def signals_interrupt() -> Iterator[None]:
+def signals_interrupt() -> AbstractContextManager[None]:
     """Treat `kill` and a closed terminal as Ctrl-C, so that they too keep what was learned."""
-    wanted = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    allowed = threading.current_thread() is threading.main_thread()
-    taken = [number for number in wanted if allowed and signal.getsignal(number) is signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, signal.default_int_handler)
-    try:
+    return _handling([stop for stop in _STOPS if signal.getsignal(stop) is signal.SIG_DFL], signal.default_int_handler)
+
+
+def undisturbed() -> AbstractContextManager[None]:
+    """Ignore requests to stop, since a second one would cancel the save that the first one started."""
+    return _handling(_STOPS, signal.SIG_IGN)
+
+
+@contextmanager
+def _handling(numbers: list[int], handler: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
         yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

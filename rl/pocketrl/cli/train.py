@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
@@ -14,12 +11,12 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.display import Meter, clock, display, figure, is_live
-from pocketrl.cli.failures import explain
+from pocketrl.cli.failures import explain, undisturbed
 from pocketrl.cli.flags import SettingFlags
 from pocketrl.cli.options import AgentName, EnvArgs, EnvName, File, Network, Real, Switch, Whole
 from pocketrl.cli.outputs import destination, slug
 from pocketrl.cli.start import command_line, own_code, starting_agent
-from pocketrl.errors import Diverged
+from pocketrl.errors import Diverged, SaveFailed
 from pocketrl.presets import default_steps
 
 if TYPE_CHECKING:
@@ -129,10 +126,14 @@ class _Session:
             self._stopped = str(self._agent.history.stopped)
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             failure, self._stopped = error, "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
-        with _undisturbed():
+        with undisturbed():
             try:
                 if failure is None or (self._agent.steps > first and not isinstance(failure, Diverged)):
                     self._save()
+            except SaveFailed as error:
+                if failure is not None and not isinstance(failure, SaveFailed):
+                    explain(failure)
+                failure = error
             finally:
                 status = 0 if failure is None else explain(failure)
         return status
@@ -203,12 +204,3 @@ def _title(agent: Agent) -> str:
 
     start = f"from step {agent.steps:,}" if agent.steps else f"seed {agent.seed}"
     return f"Training {agent.name.upper()} on {agent.env_name}, {start}{'' if is_compiling() else ', uncompiled'}"
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Ignore Ctrl-C, since an impatient second one would cancel the save that the first one started."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        yield
