@@ -1,0 +1,280 @@
+"""The long reliability runs behind docs/reliability.md. Each prints what it saw, and raises if a promise is broken.
+
+python benchmarks/stress.py [fuzz kills disk steps billions agents age parallel]
+
+It needs Linux, for /proc and the resource limits.
+"""
+
+import copy
+import gc
+import multiprocessing
+import os
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pocketrl
+from pocketautograd import Generator, jit, loop, zeros
+from pocketdemos.playground.expression import Expression
+from pocketenvs import GridWorld
+from pocketrl.cli.config import read_config
+from pocketrl.files import checkpoint
+
+MB = 2**20
+WORLDS = {"dqn": "cartpole", "reinforce": "cartpole", "ppo": "pendulum", "sac": "pendulum"}
+FORK, SPAWN = multiprocessing.get_context("fork"), multiprocessing.get_context("spawn")
+
+
+def small(name: str, steps: int = 2000, seed: int = 0) -> pocketrl.Agent:
+    """A small agent that has begun to learn."""
+    memory = {"buffer_size": 500, "warmup": 100, "batch_size": 16} if name in ("dqn", "sac") else {"rollout_steps": 32}
+    agent = pocketrl.make_agent(WORLDS[name], name, seed=seed, hidden=(8,), **memory)
+    agent.train(steps=steps)
+    return agent
+
+
+def contents(agent: pocketrl.Agent) -> dict[str, bytes]:
+    return {name: tensor.data.tobytes() for name, tensor in agent.state().items()}
+
+
+def resident() -> float:
+    """This process's memory in MB."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / MB
+
+
+def in_child(job: Callable[[], None]) -> None:
+    """Run `job` in a fork, so that its limits end with it and a crash is reported."""
+    child = FORK.Process(target=job)
+    child.start()
+    child.join()
+    assert child.exitcode == 0, f"it exited with {child.exitcode}"
+
+
+# Fuzzing
+
+CONFIG = b'env = "snake"\nagent = "dqn"\nsteps = 300_000\nlr = 5e-4\nhidden = [128, 128]\n[env_args]\nsize = 12\n'
+SCRAPS = [*(bytes([byte]) for byte in b"[](){}\"'\\=.,-*^#SGX9e \n\r\0"), b"\xef\xbb\xbf", b"nan", b"1e999", b"**9"]
+ODD = [None, True, -1, 0, 1, 3, 2**31, 10**12, 2**64, 10**400, 0.5, float("nan"), "", "x", "os:abort", [], {}]
+
+
+def mangled(data: bytes, rng: random.Random) -> bytes:
+    """`data` after a few cuts, stray bytes and long repeats."""
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randint(0, len(data))
+        end = start + rng.choice([0, 0, 1, 4, len(data)])
+        scrap = rng.choice([b"", rng.randbytes(1), rng.choice(SCRAPS), data[start : start + 8]])
+        data = data[:start] + scrap * rng.choice([1, 1, 1, 1, 2, 20, 400, 30_000]) + data[end:]
+    return data
+
+
+def forge(good: Path, file: Path, rng: random.Random) -> None:
+    """Write `good` with one header value or array changed, and a checksum to match."""
+    header, arrays = snapshot = checkpoint.read(good)
+    if rng.random() < 0.5:
+        part = rng.choice([header, header["settings"], *(value for value in header.values() if type(value) is dict)])
+        odd = rng.choice(ODD)
+        part[rng.choice(sorted(part) or ["x"])] = rng.choice([odd, odd, [odd] * 2])
+    else:
+        array = arrays[name := rng.choice(sorted(arrays))]
+        filled = np.full(array.shape, rng.choice([-1, 0, 7, 2**31 - 1, 2**61])).astype(array.dtype)
+        arrays[name] = rng.choice([filled, filled, filled, array.ravel()[1:], array[None], array != 0])
+    checkpoint.write(file, snapshot)
+
+
+def survive(title: str, cases: int, attempt: Callable[[random.Random], Any], *refusals: type[Exception]) -> None:
+    """Each seeded case must give a result or a short refusal within 5 s, with 1 GB of memory to spare."""
+    resource.setrlimit(resource.RLIMIT_DATA, (int(resident() * MB) + 1024 * MB,) * 2)
+    outcomes, slowest = Counter[str](), 0.0
+    for seed in range(cases):
+        start = time.process_time()
+        try:
+            attempt(random.Random(seed))
+            outcomes["accepted"] += 1
+        except refusals as error:
+            assert 0 < len(str(error)) < 1000, f"case {seed} has a message of {len(str(error))} characters"
+            outcomes["refused"] += 1
+        except BaseException as error:
+            error.add_note(f"in case {seed} of {title}")
+            raise
+        slowest = max(slowest, time.process_time() - start)
+        assert slowest < 5, f"case {seed} of {title} took {slowest:.0f} s"
+    print(f"{title}: {dict(outcomes)}, the slowest in {slowest * 1000:.0f} ms", flush=True)
+
+
+def fuzz(folder: Path, cases: int = 5000) -> None:
+    file, goods = folder / "case", [folder / name for name in WORLDS]
+    for good in goods:
+        small(good.name).save(good)
+
+    def written(data: bytes, rng: random.Random) -> Path:
+        file.unlink(missing_ok=True)
+        file.write_bytes(mangled(data, rng))
+        return file
+
+    def damaged(rng: random.Random) -> None:
+        good = rng.choice(goods)
+        assert contents(pocketrl.load(written(good.read_bytes(), rng))) == contents(pocketrl.load(good))
+
+    def forged(rng: random.Random) -> None:
+        forge(rng.choice(goods), file, rng)
+        pocketrl.load(file)
+
+    def expression(rng: random.Random) -> None:
+        formula = Expression(mangled(b"(w*x + tanh(b) - 10)**2 / sqrt(x)", rng).decode(errors="replace"))
+        formula.evaluate(dict.fromkeys(formula.names, 2.0))[0].backward()
+
+    for job in [
+        ("damaged agents", cases, damaged, pocketrl.CheckpointError),
+        ("forged agents", cases, forged, pocketrl.CheckpointError),
+        ("configs", cases, lambda rng: read_config(written(CONFIG, rng)), pocketrl.UsageError),
+        ("maps", cases, lambda rng: GridWorld(written(b"S..#\n.X..\n...G\n", rng)), ValueError),
+        ("expressions", cases, expression, ValueError),
+    ]:
+        in_child(partial(survive, *job))
+
+
+# Saving
+
+
+def kills(folder: Path, count: int = 200) -> None:
+    """Kill a run that saves all the time. What it leaves must be, bit for bit, an unbroken run at that step."""
+    file, unbroken, rng = folder / "agent", small("dqn"), random.Random(0)
+    unbroken.save(file)
+    for _ in range(count):
+        saving = {"every": 64, "checkpoint": file, "checkpoint_seconds": 0}
+        child = FORK.Process(target=partial(unbroken.train, seconds=60, **saving))
+        child.start()
+        time.sleep(rng.uniform(0.01, 0.1))
+        child.kill()
+        child.join()
+        assert child.exitcode == -9
+        saved = pocketrl.load(file)
+        unbroken.train(steps=saved.steps - unbroken.steps)
+        assert contents(saved) == contents(unbroken)
+    cut = len(list(folder.glob(".*.partial")))
+    print(f"{count} kills over {unbroken.steps:,} steps, at least {cut} of them in mid-write: every file was exact")
+
+
+def disk(folder: Path, count: int = 200) -> None:
+    """Let writes fail after each of `count` sizes, as on a disk that fills."""
+    file, agent = folder / "agent", small("dqn")
+    agent.save(file)
+    good, limits = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in np.linspace(0, len(good) - 100, count, dtype=int).tolist():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            agent.train(steps=64, checkpoint=file)
+        except pocketrl.CheckpointError:
+            assert file.read_bytes() == good and list(folder.iterdir()) == [file]
+        else:
+            raise AssertionError(f"it claimed to save in {room} bytes")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    agent.save(file)
+    assert contents(pocketrl.load(file)) == contents(small("dqn", agent.steps))
+    print(f"{count} failed writes: the earlier file stayed, and no learning was lost")
+
+
+# Long lives
+
+
+def live(name: str, total: int, **settings: Any) -> None:
+    """Train for `total` steps in one call. The history's bounded lists are still filling early on."""
+    agent, sizes = pocketrl.make_agent("cartpole", name, **settings), []
+    agent.train(steps=total, every=total // 25_000, callback=lambda _: sizes.append(resident()))
+    half, most, score = sizes[len(sizes) // 2], max(sizes), agent.evaluate().mean
+    print(
+        f"{name}: {agent.steps:,} steps; {sizes[len(sizes) // 100]:.1f} MB at 1%, {half:.1f} MB at half, "
+        f"at most {most:.1f} MB; it scores {score:.0f}"
+    )
+    assert agent.steps == total and most - half < 5 and score >= 475
+
+
+def steps(folder: Path) -> None:
+    live("ppo", 10**8, hidden=(32,), n_envs=16, epochs=1)
+    live("dqn", 10**8, hidden=(32,), n_envs=16, train_every=64)
+
+
+def billions(folder: Path) -> None:
+    live("reinforce", 2**32 + 2**26, hidden=(4,), n_envs=64)
+
+
+def agents(folder: Path) -> None:
+    """Make, train, use and drop 1,000 agents, with no help from `gc.collect`."""
+    sizes = []
+    for seed in range(1000):
+        agent = pocketrl.make_agent(WORLDS[name := list(WORLDS)[seed % 4]], name, seed=seed)
+        agent.train(steps=1100)
+        agent.policy(agent.observation_space.sample())
+        sizes.append(resident())
+    early, late = max(sizes[:500]), max(sizes[500:])
+    alive = sum(isinstance(item, pocketrl.Agent) for item in gc.get_objects())
+    print(f"1,000 agents: at most {early:.0f} MB in the first 500, {late:.0f} MB in the rest; {alive} await collection")
+    assert late < early * 1.1
+
+
+def age(folder: Path) -> None:
+    """Wind the counters on to just below 2**24 and 2**32, and train across. Then really draw 2**32 numbers."""
+    for name in WORLDS:
+        for power in (24, 32):
+            agent = small(name)
+            tally = agent.memory.count if name in ("dqn", "sac") else agent.memory.first
+            for counter in (agent.clock, agent.update_count, agent.episode_count, tally):
+                counter.assign(counter + (2**power - 2560))
+            young, before = small(name), agent.updates
+            agent.save(folder / "old")
+            resumed = pocketrl.load(folder / "old")
+            agent.train(steps=2048)
+            resumed.train(steps=1024)
+            resumed = copy.deepcopy(resumed)
+            resumed.train(steps=1024)
+            expected = -young.updates
+            young.train(steps=2048)
+            assert (agent.steps, agent.updates - before) == (young.steps + 2**power - 2560, expected + young.updates)
+            assert contents(resumed) == contents(agent)
+    rng, total = Generator(0), zeros((), np.float64)
+    start, first = rng.state.item(), Generator(0).bits(1000).tolist()
+
+    def draw(_: Any) -> None:
+        total.assign(total + rng.uniform(2**12).sum())
+
+    jit(lambda: loop(2**20, draw))()
+    assert rng.state.item() == (start + 2**32 * 0x9E3779B97F4A7C15) % 2**64
+    assert not set(first) & set(rng.bits(1000).tolist()) and abs(total.item() / 2**32 - 0.5) < 2e-5
+    print(f"counters are exact across 2**24 and 2**32; 2**32 uniform draws average {total.item() / 2**32:.6f}")
+
+
+def learned(job: tuple[str, int]) -> dict[str, bytes]:
+    return contents(small(job[0], 5000, job[1]))
+
+
+def parallel(folder: Path, seeds: int = 8) -> None:
+    """Agents in threads and processes must learn what they do alone. Each pool starts with an empty cache."""
+    jobs, results = [(name, seed) for seed in range(seeds) for name in WORLDS], []
+    for pool in (ProcessPoolExecutor(4, FORK), ProcessPoolExecutor(4, SPAWN), ThreadPoolExecutor(8)):
+        os.environ["POCKETRL_CACHE"] = tempfile.mkdtemp(dir=folder)
+        with pool:
+            results.append(list(pool.map(learned, jobs)))
+    alone = [learned(job) for job in jobs]
+    assert results == [alone] * 3
+    print(f"{len(jobs)} agents each in 4 forked processes, 4 spawned ones and 8 threads: all as they are alone")
+
+
+RUNS = {run.__name__: run for run in (fuzz, kills, disk, steps, billions, agents, age, parallel)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(RUNS):
+        sys.exit(f"There is no run {min(unknown)!r}; choose from {', '.join(RUNS)}.")
+    for chosen in sys.argv[1:] or RUNS:
+        with tempfile.TemporaryDirectory() as scratch:
+            in_child(partial(RUNS[chosen], Path(scratch)))
