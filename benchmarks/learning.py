@@ -98,6 +98,12 @@ TABLES = {
         Row("pendulum", "sac", None, -175, with_preset),
         Row("pendulum", "ppo", None, -200, with_preset),
     ],
+    "other-presets": [
+        Row(env, agent, None, None, with_preset, seeds=3)
+        for env in ("gridworld", "snake", "snake view=room", "pendulum")
+        for agent in ("ppo", "reinforce")
+        if (env, agent) != ("pendulum", "ppo")
+    ],
     "defaults": [
         Row("CartPole-v1", "dqn", 100_000, 475, with_defaults),
         Row("CartPole-v1", "ppo", 100_000, 475, with_defaults),
@@ -136,7 +142,7 @@ def measure(row):
     seconds = (time.process_time() - start) / row.seeds
     figures = [f"{figure:.4g}" for figure in (np.mean(scores), min(scores), max(scores))]
     reached = row.seeds if row.target is None else sum(score >= row.target for score in scores)
-    verdict = "" if row.target is None else f"{reached} of {row.seeds} reach {row.target:.4g}"
+    verdict = str(row.seeds) if row.target is None else f"{reached} of {row.seeds} reach {row.target:.4g}"
     cells = [row.env, row.agent.upper(), f"{agent.steps:,}", *figures, verdict, f"{seconds:.1f}"]
     print("|", " | ".join(cells), "|", flush=True)
     return reached >= min(row.needed, row.seeds) and np.mean(scores) >= (row.mean_target or -np.inf)

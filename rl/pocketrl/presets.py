@@ -37,7 +37,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
                 "buffer_size": 10_000,  # so that what was true before an edit of the map is soon gone
             },
         ),
-        "ppo": Preset(200_000, {"n_envs": 8}),
+        "ppo": Preset(150_000, {"n_envs": 8, "gamma": 1.0, "epochs": 4, "batch_size": 256}),
         "reinforce": Preset(200_000, {"n_envs": 8}),
     },
     "snake": {
@@ -60,7 +60,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
     "pendulum": {
         "sac": Preset(8_000, {"batch_size": 64, "n_step": 3, "gamma": 0.98, "lr": 3e-3}),
         "ppo": Preset(300_000, {"n_envs": 8}),
-        "reinforce": Preset(2_000_000, {"n_envs": 16, "gamma": 0.95}),
+        "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },
 }
 
