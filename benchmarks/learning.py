@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pocketenvs import GridWorld
-from pocketrl import AGENTS, DQN, presets
+from pocketrl import AGENTS
 
 
 class Thermostat(gymnasium.Env):
@@ -76,11 +76,13 @@ def with_preset(row, seed):
 
 def with_moved_goal(row, seed):
     """Converge, move the goal, and train for twice as long. The score is 1 for the new shortest path."""
-    world = GridWorld()
-    agent = DQN.for_env(world, seed=seed)
-    agent.train(world)
+    world, kind = GridWorld(), AGENTS[row.agent]
+    agent = (
+        kind(world.observation_space, world.action_space, seed=seed) if row.steps else kind.for_env(world, seed=seed)
+    )
+    steps = agent.train(world, steps=row.steps).steps
     world.move_goal(*[(0, 7), (7, 0), (4, 4), (3, 7), (5, 0)][seed % 5])
-    agent.train(world, steps=2 * presets.default_steps(agent))
+    agent.train(world, steps=2 * steps)
     result = agent.evaluate(world, episodes=1)
     return agent, float(result.infos[0]["success"] and result.lengths[0] == world.shortest_path())
 
@@ -128,6 +130,10 @@ TABLES = {
             ("thermostat", ("ppo",), 100_000),
         ]
         for agent in agents
+    ],
+    "adapting": [
+        Row("gridworld, goal moved", agent, steps, None, with_moved_goal, seeds=10)
+        for agent, steps in [("dqn", 30_000), ("ppo", 200_000), ("reinforce", 200_000)]
     ],
 }
 

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from pocketautograd import Tensor, full, maximum, minimum, nn, when, where, zeros
+from pocketautograd import Tensor, full, minimum, nn, when, where, zeros
 from pocketrl.scaling import Moments, Scaling
 from pocketrl.state import Part, blend, counter
 
@@ -16,6 +16,10 @@ TRIAL_STEPS = 20_000  # up to this many
 SLUMP = 1.5  # standard errors below the best trial
 EXPIRY_SHARE = 0.5  # the best trial is forgotten once training has gone on for this share again,
 EXPIRY_STEPS = 250_000  # or for this many steps
+RUIN = 0.25  # a trial that keeps less than this share of the gain since the first trial is a ruin,
+CLEAR_GAIN = 4.0  # if that gain was this many standard errors
+PATIENCE_SHARE = 0.3  # the agent is lost once ruin has lasted for this share of its earlier steps,
+PATIENCE_STEPS = (5_000, 100_000)  # within these bounds
 
 
 class Brain(nn.Module):
@@ -27,20 +31,32 @@ class Brain(nn.Module):
         self.unit = full((), 1.0)
 
 
+class Score(Part):
+    """A trial's mean return, and the variance of that mean."""
+
+    def __init__(self) -> None:
+        self.mean, self.variance = zeros((), np.float64), zeros((), np.float64)
+
+    def exceeds(self, other: "Score", standard_errors: float) -> Tensor:
+        """Whether this one is higher by more than chance."""
+        return self.mean - other.mean > standard_errors * (self.variance + other.variance).sqrt()
+
+
 class Keeper(Part):
     """Keeps `shipped`: a running average of the live brain or, during a slump, that average at its best.
 
     Training is cut into trials, each scored by the mean return of its training episodes. A trial clearly below
-    the best one is a slump. The best expires, since it may be the world that has changed.
+    the best one is a slump. The best expires, since it may be the world that has changed; and if for long the agent
+    does little better than it did at first, it is `lost`.
     """
 
     def __init__(self, live: Brain, stride: int) -> None:
         self._live, self._stride = live, stride
         self.shipped, self.average, self.best = deepcopy(live), deepcopy(live), deepcopy(live)
-        self.trial, self.trial_start = Moments(()), counter()
-        self.best_score, self.best_error = zeros((), np.float64), zeros((), np.float64)
-        self.best_expiry = counter()
-        self.slump = zeros((), bool)
+        self.trial, self.trial_start, self.trials = Moments(()), counter(), counter()
+        self.first_score, self.best_score, self.last_score = Score(), Score(), Score()
+        self.best_expiry, self.last_sound = counter(), counter()
+        self.slump, self.lost = zeros((), bool), zeros((), bool)
 
     def follow(self, updates: Tensor) -> None:
         """Account for update number `updates`, counted from 0."""
@@ -58,28 +74,38 @@ class Keeper(Part):
         long_enough = steps - self.trial_start >= minimum(steps * TRIAL_SHARE, TRIAL_STEPS)
         when((self.trial.count >= TRIAL_EPISODES) & long_enough, lambda: self._judge(steps))
 
-    def forget(self) -> None:
-        """Stop comparing with earlier trials, which were run in another world."""
+    def release(self) -> None:
+        """Let go of the best weights, which were meant for another world."""
         self.best_expiry.assign(0)
         self.slump.assign(False)
         self._start_trial()
         blend(self.shipped, self.average)
 
+    def restart(self) -> None:
+        """Forget every trial."""
+        self.release()
+        self.trials.assign(0)
+        self.lost.assign(False)
+
     def _judge(self, steps: Tensor) -> None:
-        score, error = self.trial.mean.detach(), self.trial.variance() / self.trial.count
-        record = (score >= self.best_score) | (steps >= self.best_expiry)
+        first, best, last = self.first_score, self.best_score, self.last_score
+        last.mean.assign(self.trial.mean)
+        last.variance.assign(self.trial.variance() / self.trial.count)
+        when(self.trials == 0, lambda: blend(first, last))
+        when(self.trials == 0, lambda: blend(best, last))
+        ruin = best.exceeds(first, CLEAR_GAIN) & (last.mean < first.mean + RUIN * (best.mean - first.mean))
 
         def keep() -> None:
             blend(self.best, self.average)
-            self.best_score.assign(score)
-            self.best_error.assign(error)
+            blend(best, last)
             self.best_expiry.assign(steps + minimum(steps * EXPIRY_SHARE, EXPIRY_STEPS).astype(np.int64))
 
-        when(record, keep)
-        self.slump.assign(
-            where(record, False, score < self.best_score - SLUMP * maximum(error + self.best_error, 0).sqrt())
-        )
+        when((last.mean >= best.mean) | ((steps >= self.best_expiry) & ~ruin), keep)
+        self.slump.assign(best.exceeds(last, SLUMP) & (self.best_expiry > 0))
         when(self.slump, lambda: blend(self.shipped, self.best))
+        self.last_sound.assign(where(ruin, self.last_sound, steps))
+        self.lost.assign(steps - self.last_sound >= (self.last_sound * PATIENCE_SHARE).clip(*PATIENCE_STEPS))
+        self.trials += 1
         self.trial_start.assign(steps)
         self._start_trial()
 

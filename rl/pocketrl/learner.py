@@ -219,6 +219,7 @@ class Learner(Part):
         self.episode_count += 1
         if self.keeper is not None:
             self.keeper.score(episode_return, self.clock)
+            when(self.keeper.lost, self.explore_again)
 
     # Updates
 
@@ -255,14 +256,14 @@ class Learner(Part):
         """Make every copy of the brain equal the live one, whose weights have been set from outside."""
         if self.keeper is not None:
             blend(self.keeper.average, self.brain)
-            self.keeper.forget()
+            self.keeper.restart()
 
     def explore_again(self) -> None:
         """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
         self.exploring_since.assign(self.clock)
         self.memory.clear()
         if self.keeper is not None:
-            self.keeper.forget()
+            self.keeper.restart()
 
     def reshape(self, settings: Settings, streams: int, *, empty: bool = False) -> None:
         """Fit the memory and the keeper to `settings` and that many streams."""

@@ -42,6 +42,20 @@ def test_the_best_expires_as_the_world_may_have_changed():
     assert story.trial(3, 20.0, 20_000) == 3
 
 
+def test_an_agent_is_lost_only_after_long_doing_little_better_than_at_first():
+    story = Story()
+    story.trial(1, 0.0, 1000)
+    story.trial(2, 100.0, 40_000)
+    for score, steps, lost in [
+        (10.0, 45_000, False),
+        (50.0, 55_000, False),
+        (10.0, 65_000, False),
+        (10.0, 75_000, True),
+    ]:
+        assert story.trial(3, score, steps) == 2
+        assert story.keeper.lost.item() == lost
+
+
 def test_jitter_is_averaged_away():
     story = Story()
     for update in range(1000):
@@ -53,6 +67,6 @@ def test_jitter_is_averaged_away():
 def test_scores_from_another_world_are_forgotten(tiny, eager):
     agent = tiny.small("dqn", warmup=1000)
     agent.train(tiny.Still(pay=5.0), steps=200)
-    assert agent.keeper.best_score.item() == 25
+    assert agent.keeper.best_score.mean.item() == 25
     agent.train(tiny.Still(pay=1.0), steps=45)
-    assert (agent.keeper.best_score.item(), agent.keeper.slump.item()) == (5, False)
+    assert (agent.keeper.best_score.mean.item(), agent.keeper.slump.item()) == (5, False)

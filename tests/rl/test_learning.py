@@ -115,6 +115,21 @@ def test_gridworld_finds_the_shortest_path_and_then_a_moved_goal():
     assert agent.evaluate(world, 1).infos[0]["success"]
 
 
+def test_an_agent_that_its_world_has_left_behind_explores_again_by_itself(tiny):
+    prize = [0]
+    env = tiny.Bandit(tiny.ONE, spaces.Discrete(5), [ZERO], lambda _, action: float(action == prize[0]))
+    agent = tiny.small_for("dqn", env, epsilon_end=0.0, lr=1e-2)
+    agent.train(env, steps=2000)
+    assert agent.policy(ZERO) == 0
+    prize[0] = 4
+    agent.configure(lr=0)  # so that it can't stumble on the prize as its old favourite loses value
+    agent.train(env, steps=8000, every=100, callback=lambda progress: progress.epsilon > 0)
+    assert 7000 <= agent.steps < 7500
+    agent.configure(lr=1e-2)
+    agent.train(env, steps=1000)
+    assert agent.policy(ZERO) == 4
+
+
 def test_the_cartpole_preset_solves_gymnasiums_own():
     agent = REINFORCE.for_env("cartpole")
     agent.train()

@@ -136,7 +136,7 @@ def attach(agent: Agent, env: Any, env_args: Mapping[str, Any] | None) -> Attach
             if parked is None or moved or not new.resume(parked):
                 agent.overshoot.assign(0)
             if moved and agent.keeper is not None:
-                agent.keeper.forget()
+                agent.keeper.release()
             if old is not None:
                 old.close()
             agent.attachment, agent.parked = new, None
