@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -12,19 +13,24 @@ import numpy as np
 from pocketautograd.elementwise import ELEMENTWISE
 from pocketautograd.modes import modes, tick
 
+_new = object.__new__
 _RULES = {op: entry.rules for op, entry in ELEMENTWISE.items()}
 
 # Python's floats are quickest for these. The rest go through NumPy, which gives NaN or infinity where Python raises.
-_PLAIN = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_PLAIN: dict[str, Callable[..., float]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_PLAIN |= {"neg": operator.neg, "relu": lambda x: 0.0 if x < 0 else x}
+# Likewise, these have derivatives that can't raise, and need nothing of their namespace but `where`.
+_PLAIN_RULES = {op: _RULES[op] for op in (*_PLAIN, "abs", "tanh", "sigmoid", "exp", "maximum", "minimum")}
+_FLOATS = SimpleNamespace(where=lambda condition, a, b: a if condition else b)
 
 
 def _unary(op: str) -> Callable[[Value], Value]:
-    forward = ELEMENTWISE[op].forward
+    forward = _PLAIN.get(op) or (lambda x: ELEMENTWISE[op].forward(np.float64(x)))
 
     def method(self: Value) -> Value:
-        result = Value(forward(np.float64(self.data)))
+        result = Value(forward(self.data))
         if modes.grad:
-            result.op, result.parents, result._operands, result._time = op, (self,), (self.data,), tick()
+            result.op, result._a, result._x, result._time = op, self, self.data, tick()
         if modes.watcher is not None:
             modes.watcher.made(op, [self], result, result)
         return result
@@ -33,19 +39,23 @@ def _unary(op: str) -> Callable[[Value], Value]:
 
 
 def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], Value]:
-    forward = _PLAIN.get(op) or (lambda a, b: ELEMENTWISE[op].forward(float(a), float(b)))
+    forward = _PLAIN.get(op) or (lambda a, b: float(ELEMENTWISE[op].forward(float(a), float(b))))
 
     def method(a: Value, b: Any) -> Value:
         if not isinstance(b, Value):
-            if not isinstance(b, float | int | Real):
+            if not isinstance(b, (float, int, Real)):
                 return NotImplemented  # type: ignore[no-any-return]
             b = Constant(b)
         if swap:
             a, b = b, a
-        result = Value(forward(a.data, b.data))
+        x, y = a.data, b.data
         if modes.grad:
-            result.op, result.parents = op, (a, b)
-            result._operands, result._time = (a.data, b.data), tick()
+            result = _new(Value)  # calling __init__ would take a third of the time
+            result.data, result.grad, result.label = forward(x, y), 0.0, ""
+            result.op, result._a, result._b = op, a, b
+            result._x, result._y, result._time = x, y, tick()
+        else:
+            result = Value(forward(x, y))
         if modes.watcher is not None:
             modes.watcher.made(op, [a, b], result, result)
         return result
@@ -56,8 +66,12 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
 class Value:
     """A number, `data`, that remembers how it was computed: by the operation `op`, from its `parents`."""
 
-    __slots__ = ("_operands", "_time", "data", "grad", "label", "op", "parents", "place")
-    _operands: tuple[float, ...]  # the parents' data when it was computed
+    # Fields rather than tuples of parents and operands, which would triple the garbage collector's work.
+    __slots__ = ("_a", "_b", "_time", "_x", "_y", "data", "grad", "label", "op", "place")
+    _a: Any  # the first and second parent, or None
+    _b: Any
+    _x: float  # their data when this value was computed
+    _y: float
     _time: int
     place: str  # the user's line, noted under detect_anomaly
 
@@ -66,7 +80,16 @@ class Value:
         self.grad = 0.0
         self.label = label
         self.op = ""
-        self.parents: tuple[Value, ...] = ()
+        self._a = self._b = None
+
+    @property
+    def parents(self) -> tuple[Value, ...]:
+        """The values that this one was computed from."""
+        return () if self._a is None else (self._a,) if self._b is None else (self._a, self._b)
+
+    @property
+    def _operands(self) -> tuple[float, ...]:
+        return (self._x,) if self._b is None else (self._x, self._y)
 
     __add__, __radd__ = _binary("add"), _binary("add", swap=True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", swap=True)
@@ -85,13 +108,15 @@ class Value:
 
     def history(self) -> list[Value]:
         """The computed values behind this one, and itself, oldest first: each comes after its parents."""
-        found = [self] if self.parents else []
+        found = [self] if self.op else []
         seen = {self}
         for value in found:
-            for parent in value.parents:
-                if parent.parents and parent not in seen:
-                    seen.add(parent)
-                    found.append(parent)
+            if (a := value._a).op and a not in seen:
+                seen.add(a)
+                found.append(a)
+            if (b := value._b) is not None and b.op and b not in seen:
+                seen.add(b)
+                found.append(b)
         found.sort(key=operator.attrgetter("_time"))
         return found
 
@@ -111,13 +136,12 @@ class Value:
             if watcher is not None:
                 shares = zip(value.parents, value.shares(value.grad), strict=True)
                 watcher.passed(value.op, value.grad, [g for x, g in shares if not isinstance(x, Constant)], value)
-            if value.op in _PLAIN:
-                (a, b), (left, right) = value.parents, _RULES[value.op]
-                x, y = value._operands
-                if a.data is not x or b.data is not y:
-                    value._require_unchanged()
-                a.grad += left(np, value.grad, value.data, x, y)
-                b.grad += right(np, value.grad, value.data, x, y)
+            rules, g, a, b, x = _PLAIN_RULES.get(value.op), value.grad, value._a, value._b, value._x
+            if rules and a.data is x and b is None:
+                a.grad += rules[0](_FLOATS, g, value.data, x)
+            elif rules and a.data is x and b.data is (y := value._y):
+                a.grad += rules[0](_FLOATS, g, value.data, x, y)
+                b.grad += rules[1](_FLOATS, g, value.data, x, y)
             else:
                 value._require_unchanged()
                 for parent, share in zip(value.parents, value.shares(value.grad), strict=True):

@@ -75,6 +75,10 @@ def test_the_printed_sizes_are_those_of_a_cortex_m4_build(kind, action_space, le
     assert all(re.fullmatch(r"mem(cpy|set)|__aeabi_\w+|(sqrt|pow|floor|fmod)f?", name) for name in needed), needed
     if not learner:
         assert exported.flash < 32 * 1024 and exported.ram < 1024
+        link = ["-nostartfiles", "-Wl,--gc-sections,-e,brain_policy", "brain.o", "-lm", "-o", "brain.elf"]
+        run("arm-none-eabi-gcc", *M4, *link, cwd=tmp_path)
+        linked = run("arm-none-eabi-size", tmp_path / "brain.elf").splitlines()[1].split()
+        assert int(linked[1]) + int(linked[2]) == 0  # nor does libm bring any RAM in
 
 
 def test_the_browser_steps_of_the_docs_give_the_python_action(tmp_path, run):

@@ -12,7 +12,20 @@ from pocketautograd.compiler.loops import Call, Program
 from pocketautograd.compiler.steps import Buffer, Constant, Control, Positions, View
 from pocketautograd.dtypes import DType
 
-HEADERS = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
+HEADERS = """\
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+/* On a Cortex-M, libm's sqrtf sets errno, which costs a kilobyte of RAM. */
+#ifndef POCKET_SQRTF
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP)
+#define POCKET_SQRTF(x) __extension__({ float root; __asm__("vsqrt.f32 %0, %1" : "=t"(root) : "t"(x)); root; })
+#else
+#define POCKET_SQRTF(x) sqrtf(x)
+#endif
+#endif
+"""
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _OPERATORS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
@@ -91,6 +104,8 @@ def _expression(let: Let) -> str:
             return f"{values[0]} ? {values[1]} : {values[2]}"
         case "neg":
             return f"-{values[0]}"
+        case "sqrt" if dtype.itemsize == 4:
+            return f"POCKET_SQRTF({values[0]})"
         case "fma":
             return f"{values[0]} * {values[1]} + {values[2]}"
         case "cast":
