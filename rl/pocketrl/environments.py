@@ -32,7 +32,9 @@ def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
     try:
         return make_world(name, **args) if world_name(name) else make_env(name, **args)
     except (ValueError, gymnasium.error.Error) as error:
-        raise UsageError(str(error)) from error
+        dotted = "." in name and all(part.isidentifier() for part in name.split("."))
+        hint = f" For your own class, write {':'.join(name.rsplit('.', 1))}." if dotted else ""
+        raise UsageError(f"{error}{hint}") from error
     except (TypeError, LookupError, AssertionError) as error:
         if not args:
             raise

@@ -91,3 +91,8 @@ def test_importing_is_light_and_silent():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
     assert all(getattr(pocketrl, name) for name in pocketrl.__all__)
+
+
+def test_a_dotted_class_name_gets_the_form_with_a_colon():
+    with pytest.raises(ValueError, match=r"write envs\.thermostat:Thermostat"):
+        pocketrl.make_agent("envs.thermostat.Thermostat")
