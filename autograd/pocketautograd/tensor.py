@@ -20,13 +20,14 @@ from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.methods import Methods
 from pocketautograd.modes import modes, tick
 from pocketautograd.primitives import Primitive, Spans
+from pocketautograd.reading import Reading
 
 _NUMBERS = (bool, int, float)
 _ABSORBED = {"f": _NUMBERS, "i": (bool, int), "u": (bool, int), "b": (bool,)}  # numbers that leave a dtype as it is
 _new, _ndarray = object.__new__, np.ndarray
 
 
-class Tensor(Methods, Familiar, NumPyInterop):
+class Tensor(Methods, Reading, Familiar, NumPyInterop):
     """An n-dimensional array with gradients.
 
     `data` is copied. An array keeps its dtype; Python floats become float32 and Python ints int64.
@@ -160,27 +161,6 @@ class Tensor(Methods, Familiar, NumPyInterop):
         """The number of elements."""
         return math.prod(self._data.shape)
 
-    def _value(self) -> Array:
-        if modes.tracer is not None:
-            raise TypeError(
-                "a tensor's value can't be read under jit, where Python runs only once, to trace. Branch with "
-                "where(condition, a, b) or when(condition, body), repeat with loop(count, body), "
-                "or return the tensor and read it outside"
-            )
-        return np.asarray(self._data)
-
-    def numpy(self) -> Array:
-        """A copy of the values."""
-        return self._value().copy()
-
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return self._value().item()
-
-    def tolist(self) -> Any:
-        """The values as nested lists."""
-        return self._value().tolist()
-
     @property
     def data(self) -> Array:
         """The tensor's own memory, as a writable array that stays at one address."""
@@ -192,24 +172,6 @@ class Tensor(Methods, Familiar, NumPyInterop):
     def data(self, value: Any) -> None:
         self.assign(value)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._value(), dtype)
-
-    def __bool__(self) -> bool:
-        return bool(self._value())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __index__(self) -> int:
-        return self._value().__index__()
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar tensor has no length")
@@ -217,13 +179,6 @@ class Tensor(Methods, Familiar, NumPyInterop):
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
-
-    def __repr__(self) -> str:
-        if not isinstance(self._data, np.ndarray):
-            return f"Tensor(traced, shape={self.shape}, dtype={self.dtype})"
-        values = np.array2string(self._data, separator=", ", prefix="Tensor(")
-        dtype = "" if self.dtype in (FLOAT32, dtypes.INT64, BOOL) else f", dtype={self.dtype}"
-        return f"Tensor({values}{dtype}{', requires_grad=True' if self.requires_grad else ''})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._value(), self.requires_grad)
