@@ -100,7 +100,7 @@ class Familiar:
         (index,), axis = self._promoted((index,)), normalize_axis_index(axis, self.ndim)
         if index.ndim != self.ndim:
             raise ValueError(f"gathering from shape {self.shape} needs {self.ndim} index axes, not {index.shape}")
-        grid = [self._positions(n).reshape(n, *[1] * (self.ndim - 1 - i)) for i, n in enumerate(index.shape)]
+        grid = self._grid(index.shape)
         return self[(*grid[:axis], index, *grid[axis + 1 :])]
 
     # Shapes

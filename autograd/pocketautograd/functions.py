@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
@@ -63,7 +62,7 @@ def arange(start: int, stop: int | None = None, step: int = 1, *, dtype: DTypeLi
     """The integers of `range(start, stop, step)`."""
     span = range(start) if stop is None else range(start, stop, step)
     count = len(span)
-    positions = Tensor._wrap(np.arange(count, dtype=INT64) if modes.tracer is None else modes.tracer.arange(count))
+    positions = Tensor._positions(count)
     return (positions if span == range(count) else positions * span.step + span.start).astype(dtype)
 
 

@@ -326,8 +326,13 @@ class Methods:
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         return self.reshape([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
 
-    def _positions(self: Tensor, count: int) -> Tensor:
-        return self._wrap(np.arange(count, dtype=INT64) if modes.tracer is None else modes.tracer.arange(count))
+    @classmethod
+    def _positions(cls: type[Tensor], count: int) -> Tensor:
+        return cls._wrap(np.arange(count, dtype=INT64) if modes.tracer is None else modes.tracer.arange(count))
+
+    def _grid(self: Tensor, shape: Shape) -> list[Tensor]:
+        """For each axis of `shape` its positions, laid out to broadcast against the others'."""
+        return [self._positions(n).reshape(n, *[1] * (len(shape) - 1 - axis)) for axis, n in enumerate(shape)]
 
     def pick(self: Tensor, index: Any) -> Tensor:
         """One entry of the last axis for each leading position: shapes (..., n) and (...) give (...)."""
@@ -335,8 +340,7 @@ class Methods:
         (index,) = self._promoted((index,))
         if index.shape not in (leading, ()):
             raise ValueError(f"picking from shape {self.shape} needs indexes of shape {leading}, not {index.shape}")
-        grid = [self._positions(n).reshape(n, *[1] * (len(leading) - 1 - axis)) for axis, n in enumerate(leading)]
-        return self[(*grid, index)]
+        return self[(*self._grid(leading), index)]
 
     def one_hot(self: Tensor, count: int, dtype: DTypeLike = FLOAT32) -> Tensor:
         """Integers of shape (...) as rows of shape (..., count) that hold a single 1."""

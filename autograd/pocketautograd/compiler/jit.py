@@ -46,7 +46,7 @@ def _as_argument(leaf: Any) -> Any:
 
 def _as_result(leaf: Any) -> Any:
     """A result never aliases a variable."""
-    return leaf.reshape(leaf.shape) if isinstance(leaf, Tensor) and leaf.is_leaf else leaf
+    return leaf.clone() if isinstance(leaf, Tensor) and leaf.is_leaf else leaf
 
 
 class _Methods(dict[Any, Any]):
