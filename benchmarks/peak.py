@@ -9,11 +9,11 @@ import time
 
 import numpy as np
 
-from pocketautograd.compiler import native
-from pocketautograd.compiler.code import Address, Builder, Kernel
-from pocketautograd.compiler.llvm import print_llvm
-from pocketautograd.compiler.loops import Call, Program
-from pocketautograd.compiler.steps import Buffer
+from pocketautograd.compiler.backends import native
+from pocketautograd.compiler.backends.llvm import print_llvm
+from pocketautograd.compiler.codegen.code import Address, Builder, Kernel
+from pocketautograd.compiler.codegen.loops import Call, Lowered
+from pocketautograd.compiler.passes.steps import Buffer
 from pocketautograd.dtypes import FLOAT32, INT64
 
 ROUNDS, CHAINS = 200_000, 12
@@ -32,7 +32,7 @@ def _code():
             code.set(cell, code.op("fma", factor, factor, code.get(cell)))
     for cell, row in zip(cells, rows, strict=True):
         code.store(row, code.get(cell), lanes)
-    program = Program([kernel], [Call(kernel, [Buffer(CHAINS * lanes, FLOAT32, slot=0)])], {})
+    program = Lowered([kernel], [Call(kernel, [Buffer(CHAINS * lanes, FLOAT32, slot=0)])], {})
     return native.Code(native.assemble(print_llvm(program, 0, lanes * 32), native.host()), 0), lanes
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from pocketautograd.anomaly import Watcher
-    from pocketautograd.compiler.trace import Tracer
+    from pocketautograd.compiler.frontend.trace import Tracer
 
 P = ParamSpec("P")
 R = TypeVar("R")

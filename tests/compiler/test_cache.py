@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from pocketautograd import jit
-from pocketautograd.compiler import cache, native
+from pocketautograd.compiler.backends import native
+from pocketautograd.compiler.runtime import cache
 
 SCRIPT = "import numpy, pocketautograd as pa; print(pa.jit(lambda x: (x * 3).sum())(numpy.arange(4)).item())"
 

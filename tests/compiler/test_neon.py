@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from pocketautograd import Generator, nn, optim
-from pocketautograd.compiler import native
-from pocketautograd.compiler.llvm import print_llvm
-from pocketautograd.compiler.loops import lower
+from pocketautograd.compiler.backends import native
+from pocketautograd.compiler.backends.llvm import print_llvm
+from pocketautograd.compiler.codegen.loops import lower
 
 TOOLS = ("aarch64-linux-gnu-gcc", "qemu-aarch64")
 ARM = native.Processor("aarch64-unknown-linux-gnu", "cortex-a72", "+neon")

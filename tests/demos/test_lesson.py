@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pocketautograd.compiler import trace
+from pocketautograd.compiler.frontend import trace
 from pocketdemos.lesson import FAST, SECONDS, Lesson
 from pocketdemos.survey import Survey
 from pocketenvs import GridWorld

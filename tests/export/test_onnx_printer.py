@@ -7,7 +7,7 @@ import pytest
 
 import pocketautograd as pa
 from pocketautograd import Tensor, nn
-from pocketautograd.compiler.onnx import Unprintable, print_onnx
+from pocketautograd.compiler.backends.onnx import Unprintable, print_onnx
 
 TABLE = Tensor(np.arange(24, dtype=np.float32).reshape(4, 6))
 MODEL = nn.MLP(6, [5, 3], activation="softplus", layer_norm=True, seed=0)

@@ -12,10 +12,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from pocketautograd.compiler.call import Compiled, Traced, signature
-from pocketautograd.compiler.executable import Executable
-from pocketautograd.compiler.guards import Guards
-from pocketautograd.compiler.traps import careful_trace
+from pocketautograd.compiler.frontend.guards import Guards
+from pocketautograd.compiler.frontend.traps import careful_trace
+from pocketautograd.compiler.runtime.call import Compiled, Traced, signature
+from pocketautograd.compiler.runtime.executable import Executable
 from pocketautograd.compiler.trees import flatten, map_leaves
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor

@@ -1,14 +1,14 @@
 """Each stage of the compiler as text."""
 
-from pocketautograd.compiler import steps
-from pocketautograd.compiler.c import HEADERS, print_c
-from pocketautograd.compiler.fuse import fuse
-from pocketautograd.compiler.graph import Graph
-from pocketautograd.compiler.llvm import print_llvm
-from pocketautograd.compiler.loops import build, lower
-from pocketautograd.compiler.plan import plan
-from pocketautograd.compiler.simplify import simplify
-from pocketautograd.compiler.target import SCALAR
+from pocketautograd.compiler.backends.c import HEADERS, print_c
+from pocketautograd.compiler.backends.llvm import print_llvm
+from pocketautograd.compiler.codegen.loops import build, lower
+from pocketautograd.compiler.codegen.target import SCALAR
+from pocketautograd.compiler.frontend.graph import Graph
+from pocketautograd.compiler.passes import steps
+from pocketautograd.compiler.passes.fuse import fuse
+from pocketautograd.compiler.passes.plan import plan
+from pocketautograd.compiler.passes.simplify import simplify
 
 STAGES = ("trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c")
 
@@ -21,7 +21,7 @@ def show(graph: Graph, stage: str) -> str:
         return str(graph)
     if stage == "c":
         return HEADERS + print_c(lower(graph, SCALAR), "run", "void **table", lambda slot: f"table[{slot}]")
-    from pocketautograd.compiler import native  # the stages above work without llvmlite
+    from pocketautograd.compiler.backends import native  # the stages above work without llvmlite
 
     target = native.host().target
     simplified = simplify(graph, target)

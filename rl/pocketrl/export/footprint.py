@@ -7,9 +7,9 @@ measured with arm-none-eabi-gcc -Os for a Cortex-M4.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pocketautograd.compiler.code import For, Statement
-from pocketautograd.compiler.loops import Call
-from pocketautograd.compiler.steps import walk
+from pocketautograd.compiler.codegen.code import For, Statement
+from pocketautograd.compiler.codegen.loops import Call
+from pocketautograd.compiler.passes.steps import walk
 from pocketrl.export.layout import Struct
 from pocketrl.export.routines import Routine
 

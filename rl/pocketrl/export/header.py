@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from pocketautograd.compiler.c import c_type
+from pocketautograd.compiler.backends.c import c_type
 from pocketrl.export import templates
 from pocketrl.export.codes import SHARED, Codes
 from pocketrl.export.layout import Struct

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pocketautograd import Tensor
-from pocketautograd.compiler.c import c_number, c_type, scratch_arrays
+from pocketautograd.compiler.backends.c import c_number, c_type, scratch_arrays
 from pocketautograd.dtypes import Array, DType, Shape
 from pocketrl import limits
 from pocketrl.export.routines import Routine

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pocketautograd import Tensor
-from pocketautograd.compiler.onnx import Unprintable, print_onnx
+from pocketautograd.compiler.backends.onnx import Unprintable, print_onnx
 from pocketrl.errors import UsageError
 from pocketrl.export.text import escaped
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pocketautograd import Generator, Tensor, check, when, zeros
-from pocketautograd.compiler.loops import Call, Program, lower
-from pocketautograd.compiler.steps import Buffer, walk
-from pocketautograd.compiler.target import SCALAR
-from pocketautograd.compiler.trace import Tracer
+from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
+from pocketautograd.compiler.codegen.target import SCALAR
+from pocketautograd.compiler.frontend.trace import Tracer
+from pocketautograd.compiler.passes.steps import Buffer, walk
 from pocketautograd.dtypes import Shape
 from pocketrl.export.codes import Codes
 from pocketrl.memory.transitions import Transitions
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Routine(NamedTuple):
     """One function. Each slot that it uses is one of its `parameters` or `tensors`; it changes those in `written`."""
 
-    program: Program
+    program: Lowered
     parameters: dict[int, tuple[str, np.dtype[Any]]]  # a result is called "out"
     tensors: dict[int, Tensor]
     written: set[int]

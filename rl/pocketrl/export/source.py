@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pocketautograd.compiler.c import HEADERS, Checksum, c_type, checksum_term, print_c
+from pocketautograd.compiler.backends.c import HEADERS, Checksum, c_type, checksum_term, print_c
 from pocketrl.errors import UsageError
 from pocketrl.export import templates
 from pocketrl.export.codes import Codes

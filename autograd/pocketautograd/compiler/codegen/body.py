@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pocketautograd.compiler.arithmetic import compute
-from pocketautograd.compiler.code import Address, Builder, Index, Register
-from pocketautograd.compiler.steps import Constant, Positions, Step, View
+from pocketautograd.compiler.codegen.arithmetic import compute
+from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register
+from pocketautograd.compiler.passes.steps import Constant, Positions, Step, View
 from pocketautograd.dtypes import INT64
 
 

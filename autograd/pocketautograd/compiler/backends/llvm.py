@@ -7,9 +7,9 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from pocketautograd.compiler.code import Address, For, Kernel, Let, Register, Set, Statement, Store
-from pocketautograd.compiler.loops import Call, Program
-from pocketautograd.compiler.steps import Buffer, Constant, Control, Positions, View
+from pocketautograd.compiler.codegen.code import Address, For, Kernel, Let, Register, Set, Statement, Store
+from pocketautograd.compiler.codegen.loops import Call, Lowered
+from pocketautograd.compiler.passes.steps import Buffer, Constant, Control, Positions, View
 from pocketautograd.dtypes import DType
 
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
@@ -277,7 +277,7 @@ class _Printer:
         self.start(f"{name}.done")
 
 
-def print_llvm(program: Program, arena_slot: int, vector_bits: int) -> str:
+def print_llvm(program: Lowered, arena_slot: int, vector_bits: int) -> str:
     """A module that defines `i32 @run(ptr table)`, which returns 0 or an error code."""
     printer = _Printer()
     for kernel in program.kernels:

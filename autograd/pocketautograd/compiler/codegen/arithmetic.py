@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pocketautograd.compiler.code import Builder, Register
+from pocketautograd.compiler.codegen.code import Builder, Register
 from pocketautograd.dtypes import BOOL, FLOAT32, INT64, DType
 
 _INT32 = np.dtype(np.int32)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
-from pocketautograd.compiler.code import Address, For, Kernel, Let, Register, Set, Statement, Store
-from pocketautograd.compiler.loops import Call, Program
-from pocketautograd.compiler.steps import Buffer, Constant, Control, Positions, View
+from pocketautograd.compiler.codegen.code import Address, For, Kernel, Let, Register, Set, Statement, Store
+from pocketautograd.compiler.codegen.loops import Call, Lowered
+from pocketautograd.compiler.passes.steps import Buffer, Constant, Control, Positions, View
 from pocketautograd.dtypes import DType
 
 HEADERS = """\
@@ -163,14 +163,14 @@ def _kernel(kernel: Kernel, name: str, summed: tuple[int, ...], term: str) -> li
     return [f"static {'uint64_t' if summed else 'void'} {name}({', '.join(parameters)}) {{", *body, "}", ""]
 
 
-def scratch_arrays(program: Program) -> dict[str, tuple[DType, int]]:
+def scratch_arrays(program: Lowered) -> dict[str, tuple[DType, int]]:
     """The dtype and length, by name, of the arrays that hold `program`'s temporary values."""
     arenas = {dtype: size for dtype, size in program.arenas.items() if dtype is not None}
     return {f"{dtype.name}s": (dtype, max(size // dtype.itemsize, 1)) for dtype, size in arenas.items()}
 
 
 def print_c(
-    program: Program,
+    program: Lowered,
     name: str,
     parameters: str,
     locate: Callable[[int], str],

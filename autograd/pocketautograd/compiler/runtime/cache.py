@@ -7,14 +7,18 @@ import os
 import tempfile
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
-from pocketautograd.compiler import native
-from pocketautograd.compiler.graph import Graph
+from pocketautograd.compiler.backends import native
+from pocketautograd.compiler.frontend.graph import Graph
 
 _MOST_LOADED = 256  # programs kept in this process for reuse
 _MOST_FILES = 2000  # on disk; beyond this the older half goes
@@ -32,9 +36,16 @@ def folder() -> Path:
 
 @cache
 def _compiler_digest() -> bytes:
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "elementwise.py", here.parent / "primitives.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+    """Of all that shapes the code: the whole engine, and NumPy, which folds constants."""
+    return hashlib.sha256(b"".join([np.__version__.encode(), *_sources(files("pocketautograd"))])).digest()
+
+
+def _sources(package: Traversable) -> Iterator[bytes]:
+    for entry in sorted(package.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry)
+        elif entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
@@ -55,15 +66,15 @@ def _write(key: str, payload: bytes) -> None:
         with tempfile.TemporaryDirectory(dir=folder()) as scratch:
             (draft := Path(scratch, key)).write_bytes(_checksum(key, payload) + payload)
             draft.replace(folder() / f"{key}.o")
-        files = list(folder().glob("[0-9a-f]" * len(key) + ".o"))
-        if len(files) > _MOST_FILES:
-            for path in sorted(files, key=os.path.getmtime)[: _MOST_FILES // 2]:
+        objects = list(folder().glob("[0-9a-f]" * len(key) + ".o"))
+        if len(objects) > _MOST_FILES:
+            for path in sorted(objects, key=os.path.getmtime)[: _MOST_FILES // 2]:
                 path.unlink()
 
 
 def _compile(graph: Graph, processor: native.Processor) -> bytes:
-    from pocketautograd.compiler.llvm import print_llvm  # a warm start needs none of the stages
-    from pocketautograd.compiler.loops import lower
+    from pocketautograd.compiler.backends.llvm import print_llvm  # a warm start needs none of the stages
+    from pocketautograd.compiler.codegen.loops import lower
 
     program = lower(graph, processor.target)
     text = print_llvm(program, len(graph.variables), processor.target.lanes * 32)

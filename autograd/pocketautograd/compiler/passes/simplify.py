@@ -9,10 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.graph import Block, Graph, Node, Variable
-from pocketautograd.compiler.matmul import plan_product
-from pocketautograd.compiler.steps import REDUCTIONS, Buffer, Constant, Control, Positions, Step, View, constant, dense
-from pocketautograd.compiler.target import Target
+from pocketautograd.compiler.codegen.matmul import plan_product
+from pocketautograd.compiler.codegen.target import Target
+from pocketautograd.compiler.frontend.graph import Block, Graph, Node, Variable
+from pocketautograd.compiler.passes.steps import (
+    REDUCTIONS,
+    Buffer,
+    Constant,
+    Control,
+    Positions,
+    Step,
+    View,
+    constant,
+    dense,
+)
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.elementwise import COMPARISONS
 from pocketautograd.primitives import CAST, OPS, Spans

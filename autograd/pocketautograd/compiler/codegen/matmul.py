@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from pocketautograd.compiler.arithmetic import compute
-from pocketautograd.compiler.body import Frame, Position, transpose
-from pocketautograd.compiler.code import Address, Builder, Index, Register
-from pocketautograd.compiler.steps import Buffer, Product, Step, View
-from pocketautograd.compiler.target import Target
+from pocketautograd.compiler.codegen.arithmetic import compute
+from pocketautograd.compiler.codegen.body import Frame, Position, transpose
+from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register
+from pocketautograd.compiler.codegen.target import Target
+from pocketautograd.compiler.passes.steps import Buffer, Product, Step, View
 
 _LEVEL_1 = 32 * 1024  # bytes of cache
 _TRANSPOSE_COST = 6  # of moving one vector, in multiply-adds

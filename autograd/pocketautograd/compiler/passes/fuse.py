@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from pocketautograd.compiler.steps import REDUCTIONS, Buffer, Control, Step, View, walk
+from pocketautograd.compiler.passes.steps import REDUCTIONS, Buffer, Control, Step, View, walk
 from pocketautograd.dtypes import Shape
 
 _SMALL = 1024  # elements: below this, a kernel's call costs more than its memory traffic

@@ -11,9 +11,9 @@ import numpy as np
 
 from pocketautograd import dtypes
 from pocketautograd.backward import Operation
-from pocketautograd.compiler.executable import Executable
-from pocketautograd.compiler.graph import Variable
-from pocketautograd.compiler.trace import Tracer
+from pocketautograd.compiler.frontend.graph import Variable
+from pocketautograd.compiler.frontend.trace import Tracer
+from pocketautograd.compiler.runtime.executable import Executable
 from pocketautograd.compiler.trees import map_leaves
 from pocketautograd.memory import address
 from pocketautograd.modes import tick

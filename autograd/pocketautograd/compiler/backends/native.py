@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from pocketautograd.compiler.target import AVX2, AVX512, NEON, SSE, Target
+from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SSE, Target
 
 VERSION: str = llvmlite.__version__
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.call import Traced
-from pocketautograd.compiler.guards import Guards
+from pocketautograd.compiler.frontend.guards import Guards
+from pocketautograd.compiler.runtime.call import Traced
 from pocketautograd.tensor import Tensor
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from pocketautograd.compiler.graph import Node
-from pocketautograd.compiler.trace import Tracer
+from pocketautograd.compiler.frontend.graph import Node
+from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.modes import no_grad
 from pocketautograd.tensor import Tensor

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd.compiler.arithmetic import compute
-from pocketautograd.compiler.body import Frame, Position, transpose
-from pocketautograd.compiler.code import Builder, Index, Kernel, Register
-from pocketautograd.compiler.fuse import Group, fuse
-from pocketautograd.compiler.graph import Graph
-from pocketautograd.compiler.matmul import build_product
-from pocketautograd.compiler.plan import Plan, plan
-from pocketautograd.compiler.simplify import simplify
-from pocketautograd.compiler.steps import REDUCTIONS, Buffer, Control, Step, View
-from pocketautograd.compiler.target import Target
+from pocketautograd.compiler.codegen.arithmetic import compute
+from pocketautograd.compiler.codegen.body import Frame, Position, transpose
+from pocketautograd.compiler.codegen.code import Builder, Index, Kernel, Register
+from pocketautograd.compiler.codegen.matmul import build_product
+from pocketautograd.compiler.codegen.target import Target
+from pocketautograd.compiler.frontend.graph import Graph
+from pocketautograd.compiler.passes.fuse import Group, fuse
+from pocketautograd.compiler.passes.plan import Plan, plan
+from pocketautograd.compiler.passes.simplify import simplify
+from pocketautograd.compiler.passes.steps import REDUCTIONS, Buffer, Control, Step, View
 from pocketautograd.dtypes import FLOAT32, FLOAT64, INT64, DType
 
 _LONG_SUM = 2**15  # terms: beyond this, float32 would lose digits that NumPy's pairwise sum keeps
@@ -34,7 +34,7 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Program:
+class Lowered:
     """What the printers print: calls of kernels under control flow, and the bytes of arena that they need."""
 
     kernels: list[Kernel]
@@ -42,13 +42,13 @@ class Program:
     arenas: dict[DType | None, int]
 
 
-def lower(graph: Graph, target: Target) -> Program:
+def lower(graph: Graph, target: Target) -> Lowered:
     """Take a trace through every stage."""
     groups = fuse(simplify(graph, target))
     return build(groups, plan(groups, target), target)
 
 
-def build(groups: list[Group | Control], memory: Plan, target: Target) -> Program:
+def build(groups: list[Group | Control], memory: Plan, target: Target) -> Lowered:
     """Turn each group into a call. Groups that differ only in their buffers share a kernel."""
     kernels: dict[Any, Kernel] = {}
 
@@ -73,7 +73,7 @@ def build(groups: list[Group | Control], memory: Plan, target: Target) -> Progra
         return Call(kernels[key], buffers)
 
     body = [call(item) for item in groups]
-    return Program(list(kernels.values()), body, memory.arenas)
+    return Lowered(list(kernels.values()), body, memory.arenas)
 
 
 def _build_group(frame: Frame, group: Group, target: Target) -> None:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pocketautograd.compiler.graph import Variable
-from pocketautograd.compiler.trace import Tracer
+from pocketautograd.compiler.frontend.graph import Variable
+from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.dtypes import Array
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes, tick
@@ -20,7 +20,7 @@ class Executable:
 
     def __init__(self, tracer: Tracer, borrowed: frozenset[Variable] = frozenset()) -> None:
         """The caller points the table at each `borrowed` variable before every run."""
-        from pocketautograd.compiler.cache import load  # importing llvmlite takes a moment
+        from pocketautograd.compiler.runtime.cache import load  # importing llvmlite takes a moment
 
         graph = tracer.graph
         self._code, self._errors, self._tensors = load(graph), graph.errors, tracer.tensors

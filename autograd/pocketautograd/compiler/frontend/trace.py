@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.graph import ESCAPED, Block, Graph, Node, Variable
+from pocketautograd.compiler.frontend.graph import ESCAPED, Block, Graph, Node, Variable
 from pocketautograd.dtypes import BOOL, INT64, Array, DType, Shape
 from pocketautograd.modes import modes
 from pocketautograd.primitives import Primitive, Spans
 from pocketautograd.tensor import Tensor
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = __file__[: __file__.rindex("compiler")]
 
 
 class Tracer:

@@ -1,0 +1,1 @@
+"""From fused steps to vectorised loops."""

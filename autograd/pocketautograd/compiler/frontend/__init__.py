@@ -1,0 +1,1 @@
+"""From a Python function to a graph, and when that graph goes out of date."""

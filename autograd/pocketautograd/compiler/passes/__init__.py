@@ -1,0 +1,1 @@
+"""From a graph to fused steps with planned memory."""
