@@ -32,7 +32,9 @@ RESPELLED = {
     "mse": functional.mse_loss,
     "huber": lambda a, b, delta: functional.huber_loss(a, b, delta=delta),
     "hinge": lambda x, y: functional.margin_ranking_loss(x, torch.zeros_like(x), torch.tensor(y), margin=1),
-    "cross_entropy": lambda x, y: functional.cross_entropy(x.reshape(-1, x.shape[-1]), torch.tensor(y).reshape(-1)),
+    "cross_entropy": lambda x, y, axis: functional.cross_entropy(
+        x.movedim(axis, -1).reshape(-1, x.shape[axis]), torch.tensor(y).reshape(-1)
+    ),
     "binary_cross_entropy_with_logits": functional.binary_cross_entropy_with_logits,
     "layer_norm": lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias),
 }

@@ -2,7 +2,9 @@
 
 from pocketautograd import nn, optim, scalar
 from pocketautograd.anomaly import AnomalyError, detect_anomaly
-from pocketautograd.compiler.jit import is_compiling, jit
+from pocketautograd.compiler.jit import jit
+from pocketautograd.compiler.program import Program
+from pocketautograd.compiler.runtime.executable import is_compiling
 from pocketautograd.control import check, loop, when
 from pocketautograd.custom import Function, checkpoint
 from pocketautograd.differences import GradcheckError, gradcheck, gradgradcheck
@@ -25,6 +27,7 @@ from pocketautograd.printing import format_graph, print_graph
 from pocketautograd.random import Generator
 from pocketautograd.seeding import manual_seed, rand, randn
 from pocketautograd.tensor import Setting, Tensor, as_tensor
+from pocketautograd.tree import Stateful
 from pocketautograd.value import Value
 
 __all__ = [
@@ -32,7 +35,9 @@ __all__ = [
     "Function",
     "Generator",
     "GradcheckError",
+    "Program",
     "Setting",
+    "Stateful",
     "Tensor",
     "Value",
     "arange",

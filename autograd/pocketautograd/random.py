@@ -13,6 +13,7 @@ from pocketautograd.dtypes import FLOAT32, INT64
 from pocketautograd.functions import arange, as_shape, where
 from pocketautograd.modes import is_tracing
 from pocketautograd.tensor import Tensor, as_tensor
+from pocketautograd.tree import Stateful
 
 _GOLDEN = 0x9E3779B97F4A7C15  # SplitMix64's increment and multipliers (Steele, Lea and Flood, 2014)
 _WORD = 2**64
@@ -24,7 +25,7 @@ def _mix(z: Tensor) -> Tensor:
     return z ^ (z >> 31)
 
 
-class Generator:
+class Generator(Stateful):
     """A stream of random numbers. All of its state is `state`, one uint64.
 
     Each pair of `seed` and `stream` starts at its own hashed point of a cycle of 2**64 draws.

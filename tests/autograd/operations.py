@@ -92,7 +92,7 @@ def cases(seed):
         "mse": (lambda m, a, b: m.mse(a, b), real(shape, shape)),
         "huber": (lambda m, a, b: m.huber(a, b, 0.8), real(shape, shape)),
         "hinge": (lambda m, x: m.hinge(x, signs), real()),
-        "cross_entropy": (lambda m, x: m.cross_entropy(x, classes), real()),
+        "cross_entropy": (lambda m, x: m.cross_entropy(x, classes, axis=-1), real()),
         "binary cross-entropy": (lambda m, x, y: m.binary_cross_entropy_with_logits(x, y / 2), real() + positive()),
         "layer_norm": (lambda m, x, w, b: m.layer_norm(x, w, b), real((n, 3), (3,), (3,))),
     }

@@ -133,3 +133,16 @@ def test_reductions_and_soft_targets():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_cross_entropy_of_three_axes_asks_which_holds_the_classes():
+    logits = Tensor(np.log([[[0.25, 0.5], [0.75, 0.5]]]))
+    with pytest.raises(ValueError, match="axis=1 or axis=-1"):
+        nn.cross_entropy(logits, [[1, 0]])
+    for target in ([[1, 0]], np.float64([[[0, 1], [1, 0]]])):
+        assert nn.cross_entropy(logits, target, axis=1).item() == pytest.approx(-np.log(0.75 * 0.5) / 2)
+
+
+def test_an_embedding_has_no_row_minus_one(backend):
+    with pytest.raises(IndexError):
+        jit(nn.Embedding(3, 2, seed=0))(np.array([0, -1]))

@@ -42,7 +42,7 @@ DEFINITIONS = {
     "mse": lambda a, b: np.mean((a - b) ** 2),
     "huber": lambda a, b, d: np.mean(np.where(abs(a - b) < d, (a - b) ** 2 / 2, d * (abs(a - b) - d / 2))),
     "hinge": lambda x, y: np.mean(np.maximum(0, 1 - x * y)),
-    "cross_entropy": lambda x, classes: -np.mean(np.log(pick(softmax(x), classes))),
+    "cross_entropy": lambda x, classes, axis: -np.mean(np.log(pick(softmax(x), classes))),
     "binary_cross_entropy_with_logits": lambda x, y: np.mean(y * np.logaddexp(0, -x) + (1 - y) * np.logaddexp(0, x)),
     "layer_norm": lambda x, w, b: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * w + b,
 }

@@ -152,3 +152,36 @@ def test_schedules_set_the_rate_of_each_step(backend, make, rates):
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def rates_under(schedules, optimizer, steps):
+    step = jit(lambda: [schedule.step() for schedule in schedules].clear())
+    return [step() or optimizer.lr.item() for _ in range(steps)]
+
+
+def test_schedules_chain_as_in_pytorch(backend):
+    optimizer = optim.SGD([ones(1)], lr=1)
+    both = [lr_scheduler.ExponentialLR(optimizer, 0.9), lr_scheduler.StepLR(optimizer, 2, 0.1)]
+    assert rates_under(both, optimizer, 4) == pytest.approx([0.9, 0.081, 0.0729, 0.006561])
+    optimizer.lr = 2.0
+    assert rates_under(both, optimizer, 1) == pytest.approx([1.8])
+
+
+@pytest.mark.parametrize("start", [0.25, 0])
+def test_a_warm_up_and_then_a_cosine(backend, start):
+    optimizer = optim.SGD([ones(1)], lr=1)
+    warm, cosine = lr_scheduler.LinearLR(optimizer, start, 1, 1), lr_scheduler.CosineAnnealingLR(optimizer, 2)
+    assert optimizer.lr.item() == start
+    assert rates_under([warm], optimizer, 2) + rates_under([cosine], optimizer, 3) == pytest.approx([1, 1, 0.5, 0, 0.5])
+
+
+def test_pytorchs_keyword_for_a_lambda_and_momentum_set_later(backend):
+    w = Tensor(0.0, requires_grad=True)
+    optimizer = optim.SGD([w], lr=2)
+    lr_scheduler.LambdaLR(optimizer, lr_lambda=lambda steps: 0.5)
+    step = jit(lambda: setattr(w, "grad", -1.0) or optimizer.step())
+    step()
+    optimizer.momentum = 0.5
+    step()
+    step()
+    assert w.item() == 1 + 1 + 1.5

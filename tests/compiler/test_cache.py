@@ -1,13 +1,16 @@
 """The disk cache saves time and never changes a result."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections import OrderedDict
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import pocketautograd
 from pocketautograd import jit
 from pocketautograd.compiler.backends import native
 from pocketautograd.compiler.runtime import cache
@@ -70,3 +73,24 @@ def test_without_llvmlite_it_runs_eagerly_and_says_so_once():
     script = f"import sys; sys.modules['llvmlite'] = None\n{SCRIPT}\n{SCRIPT}"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=os.environ, check=True)
     assert (run.stdout, run.stderr.count("llvmlite isn't installed")) == ("18\n18\n", 1)
+
+
+def test_an_llvmlite_that_cannot_load_is_said_once_too(tmp_path):
+    (tmp_path / "llvmlite").mkdir()
+    (tmp_path / "llvmlite" / "__init__.py").touch()
+    (tmp_path / "llvmlite" / "binding.py").write_text("raise OSError('no libLLVM')")
+    run = subprocess.run([sys.executable, "-c", f"{SCRIPT}\n{SCRIPT}"], capture_output=True, text=True, cwd=tmp_path)
+    assert (run.stdout, run.stderr.count("can't be loaded (no libLLVM)")) == ("18\n18\n", 1)
+
+
+def test_the_engine_works_from_a_zip_and_any_of_its_files_keys_the_cache(start, tmp_path):
+    shutil.copytree(Path(pocketautograd.__file__).parent, tmp_path / "copy" / "pocketautograd")
+    start()
+    for objects, edited in [(1, None), (2, "compiler/passes/plan.py"), (3, "memory.py")]:
+        if edited:
+            with (tmp_path / "copy" / "pocketautograd" / edited).open("a") as file:
+                file.write("# edited")
+        archive = shutil.make_archive(tmp_path / "engine", "zip", tmp_path / "copy")
+        script = f"import sys; sys.path.insert(0, {archive!r})\n{SCRIPT}; assert '.zip' in pa.__file__"
+        subprocess.run([sys.executable, "-c", script], check=True)
+        assert len(list(cache.folder().iterdir())) == objects

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pocketautograd.functions import where
 from pocketautograd.nn.init import SCHEMES
 from pocketautograd.nn.module import Module, Parameter
 from pocketautograd.seeding import Seed, source
-from pocketautograd.tensor import Tensor
+from pocketautograd.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
 
@@ -74,14 +75,15 @@ class LayerNorm(Module):
 
 
 class Embedding(Module):
-    """A table of `count` learned vectors: integers of any shape become [..., size]."""
+    """A table of `count` learned vectors: integers from 0, of any shape, become [..., size]."""
 
     def __init__(self, count: int, size: int, *, seed: Seed = None, dtype: DTypeLike = np.float32) -> None:
         _require_sizes(count=count, size=size)
         self.weight = Parameter(source(seed).normal(size=(count, size)).astype(dtype))
 
     def forward(self, index: Tensor) -> Tensor:
-        return self.weight[index]
+        rows = as_tensor(index)
+        return self.weight[where(rows < 0, len(self.weight), rows.astype(np.int64)) if rows.dtype.kind == "i" else rows]
 
     def __repr__(self) -> str:
         return f"Embedding({self.weight.shape[0]}, {self.weight.shape[1]})"

@@ -24,9 +24,17 @@ def hinge(score: Tensor, label: Any, margin: float = 1.0, *, reduction: str = "m
     return _reduce((margin - score * _matching("hinge", score, label)).relu(), reduction)
 
 
-def cross_entropy(logits: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
-    """Negative log-likelihood under `logits` [..., n] of integer classes [...] or probabilities [..., n]."""
+def cross_entropy(logits: Tensor, target: Any, *, axis: int | None = None, reduction: str = "mean") -> Tensor:
+    """Negative log-likelihood under `logits` [batch, n] of integer classes [batch] or probabilities [batch, n].
+
+    With more axes, `axis` says which holds the classes: 1 as in PyTorch, or -1 as for a sequence.
+    """
+    if axis is None and logits.ndim > 2:
+        raise ValueError(f"which axis of the logits {logits.shape} holds the classes? Pass axis=1 or axis=-1")
     target = target if isinstance(target, Tensor) else Tensor(target)
+    if axis is not None:
+        order = sorted(range(logits.ndim), key=lambda other: other == axis % logits.ndim)
+        logits, target = logits.transpose(order), target.transpose(order) if target.ndim == logits.ndim else target
     log_p = logits.log_softmax(axis=-1)
     if target.dtype.kind == "f" and target.shape == logits.shape:
         return _reduce(-(target * log_p).sum(axis=-1), reduction)

@@ -1,12 +1,11 @@
 """`Module`: a function with tensors of its own."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from pocketautograd.state import Stateful
 from pocketautograd.tensor import Tensor
+from pocketautograd.tree import Stateful, walk
 
 
 class Parameter(Tensor):
@@ -34,12 +33,6 @@ class Module(Stateful):
         output: Tensor = self.forward(*map(_tensor_if_array, args), **kwargs)
         return output
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Every tensor held, learned or not, by a dotted name such as `layers.0.weight`. The tensors are live."""
-        return {
-            name: member for name, member in _walk("", self, set()) if isinstance(member, Tensor) and member.is_leaf
-        }
-
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The `Parameter`s and the tensors that require a gradient, each once, with their dotted names."""
         return [(name, t) for name, t in self.state_dict().items() if t.requires_grad or isinstance(t, Parameter)]
@@ -50,7 +43,7 @@ class Module(Stateful):
 
     def modules(self) -> list["Module"]:
         """This module and all those inside it."""
-        return [member for _, member in _walk("", self, set()) if isinstance(member, Module)]
+        return [member for _, member in walk(self) if isinstance(member, Module)]
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
@@ -80,17 +73,3 @@ class Module(Stateful):
 
 def _tensor_if_array(x: Any) -> Any:
     return Tensor(x) if type(x) is np.ndarray else x
-
-
-def _walk(name: str, member: object, seen: set[int]) -> Iterator[tuple[str, object]]:
-    """Yield `member` and all that it holds, each once, so that a weight shared by two layers takes one step."""
-    if id(member) in seen:
-        return
-    seen.add(id(member))
-    yield name, member
-    contents = vars(member) if isinstance(member, Module) else member
-    if isinstance(contents, list | tuple):
-        contents = dict(enumerate(contents))
-    if isinstance(contents, dict):
-        for key, inner in contents.items():
-            yield from _walk(f"{name}.{key}" if name else str(key), inner, seen)

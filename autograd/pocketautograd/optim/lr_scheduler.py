@@ -2,42 +2,54 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from pocketautograd.functions import zeros
+from pocketautograd.functions import where, zeros
 from pocketautograd.optim.optimizers import Optimizer
-from pocketautograd.state import Stateful
 from pocketautograd.tensor import Setting, Tensor
+from pocketautograd.tree import Stateful
 
 
 class LambdaLR(Stateful):
-    """Set the rate to its starting value times `factor(steps)`, where `steps` is a float64 scalar tensor."""
+    """Set the rate to its starting value times `lr_lambda(steps)`, where `steps` is a float64 scalar tensor."""
 
-    def __init__(self, optimizer: Optimizer, factor: Callable[[Tensor], Tensor | float]) -> None:
-        self.optimizer = optimizer
-        self.factor = factor
-        self.base_lr = Setting(optimizer.lr.item())
-        self.steps = zeros((), np.int64)
-        self._apply()
+    def __init__(self, optimizer: Optimizer, lr_lambda: Callable[[Tensor], Tensor | float]) -> None:
+        self.optimizer, self.lr_lambda = optimizer, lr_lambda
+        if optimizer.initial_lr is None:
+            optimizer.initial_lr = optimizer.lr.item()
+        self.base_lr, self.steps = Setting(optimizer.initial_lr), zeros((), np.int64)
+        optimizer.lr = self._rate(self.steps.astype(np.float64))
 
     def step(self) -> None:
         """Move one step along the schedule."""
         self.steps.assign(self.steps + 1)
-        self._apply()
+        self.optimizer.lr = self._rate(self.steps.astype(np.float64))
 
     def get_last_lr(self) -> list[float]:
         """The current rate, in a list as PyTorch gives it."""
         return [self.optimizer.lr.item()]
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def members(self) -> dict[str, Any]:
         return {"base_lr": self.base_lr, "steps": self.steps}
 
-    def _apply(self) -> None:
-        self.optimizer.lr = self.base_lr * self.factor(self.steps.astype(np.float64))
+    def _rate(self, steps: Tensor) -> Tensor:
+        return self.base_lr * self.lr_lambda(steps)
 
 
-class StepLR(LambdaLR):
+class _Chained(LambdaLR):
+    """Scales the present rate by the change in `lr_lambda`. So schedules chain, and a rate set by hand stands."""
+
+    eta_min = 0.0
+
+    def _rate(self, steps: Tensor) -> Tensor:
+        before = where(steps == 0, 1, self.lr_lambda(steps - 1))
+        above = where(before == 0, self.base_lr - self.eta_min, (self.optimizer.lr - self.eta_min) / before)
+        return above * self.lr_lambda(steps) + self.eta_min
+
+
+class StepLR(_Chained):
     """Multiply the rate by `gamma` every `step_size` steps."""
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
@@ -52,7 +64,7 @@ class ExponentialLR(StepLR):
         super().__init__(optimizer, 1, gamma)
 
 
-class LinearLR(LambdaLR):
+class LinearLR(_Chained):
     """Move the rate's factor in a straight line over `total_iters` steps, then hold it: a warm-up or a decay."""
 
     def __init__(
@@ -64,13 +76,13 @@ class LinearLR(LambdaLR):
         )
 
 
-class CosineAnnealingLR(LambdaLR):
+class CosineAnnealingLR(_Chained):
     """Follow half a cosine wave down to `eta_min` at step `T_max`. As in PyTorch, the wave then rises again."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
         _require_steps("T_max", T_max)
-        floor = eta_min / optimizer.lr.item() if eta_min else 0.0
-        super().__init__(optimizer, lambda steps: floor + (1 - floor) * (1 + (math.pi * steps / T_max).cos()) / 2)
+        self.eta_min = eta_min
+        super().__init__(optimizer, lambda steps: (1 + (math.pi * steps / T_max).cos()) / 2)
 
 
 def _require_steps(name: str, steps: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from pocketautograd.functions import where, zeros, zeros_like
 from pocketautograd.modes import is_tracing, no_grad
-from pocketautograd.state import Stateful
 from pocketautograd.tensor import Setting, Tensor, as_tensor
+from pocketautograd.tree import Stateful
 
 
 class Optimizer(Stateful):
@@ -19,6 +19,7 @@ class Optimizer(Stateful):
         self.parameters = _distinct_leaves(parameters)
         self._lr = Setting(0.0)
         self.lr = lr
+        self.initial_lr: float | None = None  # the rate when the first schedule took over
 
     @property
     def lr(self) -> Tensor:
@@ -40,8 +41,7 @@ class Optimizer(Stateful):
         """Update every parameter that has a gradient."""
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """The live tensors that a resumed run needs."""
+    def members(self) -> dict[str, Any]:
         return {"lr": self._lr}
 
 
@@ -61,7 +61,7 @@ class SGD(Optimizer):
         self.momentum = _require_range("momentum", momentum, below=1)
         self.weight_decay = _require_range("weight_decay", weight_decay)
         self.nesterov = nesterov
-        self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters] if momentum else []
+        self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters]
 
     def step(self) -> None:
         with no_grad():
@@ -70,14 +70,14 @@ class SGD(Optimizer):
                     continue
                 if self.weight_decay:
                     direction = direction + self.weight_decay * parameter
-                if self.velocities:
+                if self.momentum:
                     velocity = _flushed(self.momentum * self.velocities[index] + direction)
                     self.velocities[index].assign(velocity)
                     direction = direction + self.momentum * velocity if self.nesterov else velocity
                 parameter.assign(parameter - self._lr * direction)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return super().state_dict() | {f"velocity.{index}": v for index, v in enumerate(self.velocities)}
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"velocity": self.velocities if self.momentum else []}
 
 
 class Adam(Optimizer):
@@ -129,10 +129,8 @@ class Adam(Optimizer):
                 m[...], v[...] = (_flushed(new_m), _flushed(new_v)) if flushing else (new_m, new_v)
                 parameter.assign(w - rate * new_m / (new_v**0.5 + floor))
 
-    def state_dict(self) -> dict[str, Tensor]:
-        moments = {f"mean.{index}": mean for index, mean in enumerate(self.means)}
-        moments |= {f"square.{index}": square for index, square in enumerate(self.squares)}
-        return super().state_dict() | moments | {"steps": self.steps}
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"mean": self.means, "square": self.squares, "steps": self.steps}
 
 
 class AdamW(Adam):

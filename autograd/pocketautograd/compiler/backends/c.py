@@ -25,6 +25,16 @@ HEADERS = """\
 #define POCKET_SQRTF(x) sqrtf(x)
 #endif
 #endif
+
+/* Whether x is below infinity. It reads the bits, out of the optimiser's sight, so that fast math can't assume so. */
+#ifndef POCKET_BELOW_INFINITY
+#define POCKET_BELOW_INFINITY(type, whole, infinity) static inline int pocket_below_infinity_##type(type x) { \\
+    const volatile type stored = x; const type value = stored; whole bits; volatile whole seen; \\
+    memcpy(&bits, &value, sizeof bits); seen = bits; bits = seen; \\
+    return bits < infinity || (whole)(bits - ~(~(whole)0 >> 1)) <= infinity; }
+POCKET_BELOW_INFINITY(float, uint32_t, UINT32_C(0x7F800000))
+POCKET_BELOW_INFINITY(double, uint64_t, UINT64_C(0x7FF0000000000000))
+#endif
 """
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
@@ -106,6 +116,8 @@ def _expression(let: Let) -> str:
             return f"-{values[0]}"
         case "sqrt" if dtype.itemsize == 4:
             return f"POCKET_SQRTF({values[0]})"
+        case "lt" if args[1].value == math.inf:
+            return f"pocket_below_infinity_{c_type(dtype)}({values[0]})"
         case "fma":
             return f"{values[0]} * {values[1]} + {values[2]}"
         case "cast":

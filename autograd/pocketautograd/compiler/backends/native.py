@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import llvmlite.binding as llvm
 from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SSE, Target
 
 VERSION: str = llvmlite.__version__
+_LIBM = ("exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh", "fmod", "floor", "sqrt", "fma")
 
 
 class Processor(NamedTuple):
@@ -37,6 +39,9 @@ def host() -> Processor:
     """The processor that we run on."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    if sys.platform == "win32":  # LLVM would take each of these from whichever DLL was loaded last
+        for name in (base + suffix for base in _LIBM for suffix in ("", "f")):
+            llvm.add_symbol(name, ctypes.cast(ctypes.CDLL("ucrtbase")[name], ctypes.c_void_p).value)
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 

@@ -18,7 +18,7 @@ from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.modes import no_grad
 from pocketautograd.tensor import Tensor
 
-OPSET = 17
+OPSET = 15  # the newest that Unity Sentis 1.x takes
 _BATCHES = (3, 5)
 
 _UNARY = ("neg", "abs", "relu", "exp", "log", "sqrt", "sin", "cos", "tan", "tanh", "sigmoid", "floor")

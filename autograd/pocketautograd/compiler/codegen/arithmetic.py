@@ -51,6 +51,8 @@ def compute(code: Builder, op: str, args: Sequence[Register], dtype: DType) -> R
         case "floordiv" | "mod":
             return (_divide_floats if kind == "f" else _divide_integers)(code, *args)[op == "mod"]
         case "sigmoid":
+            low = 1 - math.log(np.finfo(dtype).max)  # fast math makes NaN of 1 / inf
+            x = code.op("select", code.op("lt", x, low), low, x)
             return code.op("div", 1, code.op("add", compute(code, "exp", [code.op("neg", x)], dtype), 1))
         case "exp" | "tanh" | "log" | "log1p" if dtype == FLOAT32:  # inline, since a call to libm can't be vectorised
             return {"exp": _exp, "tanh": _tanh, "log": _log, "log1p": _log1p}[op](code, x)
@@ -132,11 +134,11 @@ def _power_of_two(code: Builder, n: Register) -> Register:
 
 def _exp(code: Builder, x: Register) -> Register:
     x = _clamp(code, x, -105, 89)
-    shifted = code.op("fma", x, 1 / math.log(2), _ROUNDER)
-    whole = code.op("sub", shifted, _ROUNDER)
+    # Through the bits, since a C compiler under fast math would cancel adding and subtracting the rounder.
+    shifted = code.op("bitcast", code.op("fma", x, 1 / math.log(2), _ROUNDER), dtype=_INT32)
+    whole = code.cast(n := code.op("sub", shifted, np.float32(_ROUNDER).view(np.int32).item()), FLOAT32)
     r = code.op("fma", whole, -_LN2_LOW, code.op("fma", whole, -_LN2_HIGH, x))  # exp(x) = 2**whole * exp(r)
     series = _polynomial(code, r, [1 / math.factorial(k) for k in range(8)])
-    n = code.op("bitcast", shifted, dtype=_INT32)
     half = code.op("shr", n, 1)  # two factors, so that overflow and underflow happen as they should
     return code.op(
         "mul", code.op("mul", series, _power_of_two(code, half)), _power_of_two(code, code.op("sub", n, half))

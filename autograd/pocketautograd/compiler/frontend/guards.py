@@ -1,136 +1,125 @@
-"""Notice when a name that a traced function uses has been bound to something else."""
-
-from __future__ import annotations
+"""A trace freezes Python state. So when any of it changes, trace again; and if the function changes it, refuse."""
 
 import operator
 import pickle
 import random
-from collections.abc import Callable, Container, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pocketautograd.dtypes import Shape
-from pocketautograd.state import Stateful
+from pocketautograd.compiler.frontend.reach import MISSING, VALUES, Reach, Watch
+from pocketautograd.compiler.frontend.traced import Traced
 from pocketautograd.tensor import Tensor
 
-_MISSING = object()
-_MOST_ITEMS = 256  # of a list that is watched; every call pays for the comparison
-_MOST_ELEMENTS = 4096  # likewise, of an array
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+T = TypeVar("T", bound=Traced)
+
+_TESTS = {
+    "item": "o{0}[k{0}] is v{0}",
+    "absent": "k{0} not in o{0}",
+    "attribute": "getattr(o{0}, k{0}, MISSING) is v{0}",
+    "call": "k{0}(o{0}) == v{0}",
+    "members": "len(o{0}) == len(v{0}) and all(map(is_, o{0}, v{0}))",
+    "mapping": "2 * len(o{0}) == len(v{0}) and all(map(is_, (*o{0}, *o{0}.values()), v{0}))",
+}
+_RANDOM = (
+    "np.random, random or a clock was used under jit, so one value would be repeated for ever; "
+    "draw from a pocketautograd.Generator (a Simulator's `rng`), or pass the value in"
+)
+training_flags = operator.attrgetter("requires_grad", "_hooks")
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-        elif isinstance(constant, str):
-            yield constant
+class Guard:
+    """The present state of all that `roots` can reach, and whether the tensors in `trained` take gradients."""
+
+    def __init__(self, roots: Iterable[Any], trained: Sequence[Tensor] = ()) -> None:
+        reach = Reach(*roots)
+        self.watches, self.opaque, self.reads = reach.watches, reach.opaque, reach.reads
+        self.makes_generators = not reach.names.isdisjoint(("default_rng", "Random", "RandomState"))
+        if trained:
+            flags = Watch("requires_grad", "call", trained, lambda tensors: list(map(training_flags, tensors)))
+            self.watches.append(flags._replace(value=flags.now()))
+
+    def holds(self) -> bool:
+        """Whether nothing has changed."""
+        if self.opaque is not None:
+            cause = f"{self.opaque!r} is too large or too far outside Python to be checked for changes"
+            warnings.warn(f"{cause}, so the code that uses it is traced at each call, which is slow", stacklevel=1)
+            return False
+        try:
+            return self._identical() or not any(map(_changed, self.watches))
+        except (KeyError, ValueError):  # a name has been deleted
+            return False
+
+    @cached_property
+    def _identical(self) -> Callable[[], bool]:
+        """One expression over the watches, since a loop would take several times as long, at every call."""
+        scope, tests = {"is_": operator.is_, "MISSING": MISSING}, ["True"]
+        for i, (_, how, owner, key, value) in enumerate(self.watches):
+            scope |= {f"o{i}": owner, f"k{i}": key, f"v{i}": value}
+            mapping = how == "members" and hasattr(owner, "values")
+            absent = how == "item" and value is MISSING
+            tests.append(_TESTS["mapping" if mapping else "absent" if absent else how].format(i))
+        return eval(f"lambda: {' and '.join(tests)}", scope)  # type: ignore[no-any-return]
+
+    def undo(self) -> list[Watch]:
+        """Give what has changed its earlier value back, where that is possible, and say what that was."""
+        changes = list(filter(_changed, self.watches))
+        for _, how, owner, key, value in changes:
+            with suppress(TypeError, AttributeError):
+                if how == "members" and isinstance(owner, dict):
+                    owner.update(zip(value, value[len(value) // 2 :], strict=False))
+                elif how == "attribute":
+                    setattr(owner, key, value)
+                elif how != "call" and value is not MISSING:
+                    owner[key if how == "item" else slice(None)] = value
+        return changes
 
 
-def _same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and a == b)
+def _changed(watch: Watch) -> bool:
+    now = watch.now()
+    if watch.how == "call":
+        return bool(now != watch.value)
+    old, new = (watch.value, now) if watch.how == "members" else ((watch.value,), (now,))
+    pairs = ((a, b) for a, b in zip(old, new, strict=False) if a is not b)
+    return len(old) != len(new) or any(not isinstance(a, VALUES) or repr(a) != repr(b) for a, b in pairs)
 
 
-class Guards:
-    """The present state of the globals, closure variables, attributes, containers and arrays that a function names.
+def _frozen(name: str, change: str) -> RuntimeError:
+    return RuntimeError(
+        f"'{name}' was {change} under jit, which would happen only while tracing; "
+        f"make it a tensor beforehand and call {name}.assign(...), or return the value"
+    )
 
-    The search follows the functions and methods that it names: those of its own module, and of layers and optimizers.
-    """
 
-    def __init__(self, function: Any, arguments: Iterable[Any], shapes: Container[Shape] = ()) -> None:
-        """A large array is watched only if it has one of `shapes`, those of the trace's constants."""
-        self._entries: list[tuple[dict[str, Any], str, Any]] = []
-        self._cells: list[tuple[CellType, str, Any]] = []
-        self.names = names = {"__call__", "forward"}
-        found = {id(item): item for item in (function, *arguments) if not isinstance(item, np.ndarray)}
-        seen: set[tuple[int, str]] = set()
-        root = getattr(function, "__func__", function)
-        self._homes = {root.__module__ if isinstance(root, FunctionType) else type(root).__module__}
-        while True:
-            size = len(found), len(names)
-            for item in list(found.values()):
-                for value in self._follow(item, names, seen):
-                    found.setdefault(id(value), value)
-            if size == (len(found), len(names)):
-                break
-        self._lists = [
-            (item, tuple(item)) for item in found.values() if type(item) is list and len(item) <= _MOST_ITEMS
-        ]
-        arrays = [item for item in found.values() if isinstance(item, np.ndarray)]
-        self._arrays = [(a, a.tobytes()) for a in arrays if a.size <= _MOST_ELEMENTS or a.shape in shapes]
-        self._generators = [item for item in found.values() if isinstance(item, _GENERATORS)]
+def _global_draws() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # only as a way to compare nested arrays
 
-    def _follow(self, item: Any, names: set[str], seen: set[tuple[int, str]]) -> Iterator[Any]:
-        if isinstance(item, MethodType):
-            yield from (item.__func__, item.__self__)
-        elif isinstance(item, FunctionType):
-            if item.__module__ in self._homes and (id(item), "") not in seen:
-                seen.add((id(item), ""))
-                own = set(_names(item.__code__))
-                names |= own
-                yield from self._watch(item.__globals__, own, seen)
-                for name, cell in zip(item.__code__.co_freevars, item.__closure__ or (), strict=True):
-                    with suppress(ValueError):  # not bound yet
-                        self._cells.append((cell, name, cell.cell_contents))
-                        yield cell.cell_contents
-        elif type(item) in (list, tuple):
-            yield from item if len(item) <= _MOST_ITEMS else ()
-        elif type(item) is dict:
-            yield from self._watch(item, names, seen)
-        elif hasattr(item, "__dict__") and not isinstance(item, Tensor | ModuleType | type | random.Random):
-            yield from self._watch(vars(item), names, seen)
-            yield vars(item).get("__wrapped__")
-            if isinstance(item, Stateful):
-                self._homes.update(owner.__module__ for owner in type(item).__mro__)
-            for owner in type(item).__mro__:
-                if owner.__module__ in self._homes:
-                    yield from (vars(owner)[name] for name in names & vars(owner).keys())
 
-    def _watch(self, namespace: dict[str, Any], names: set[str], seen: set[tuple[int, str]]) -> Iterator[Any]:
-        for name in names & namespace.keys():
-            if (id(namespace), name) not in seen:
-                seen.add((id(namespace), name))
-                self._entries.append((namespace, name, namespace[name]))
-                yield namespace[name]
-
-    def hold(self) -> bool:
-        """Whether every name still means what it did."""
-        for namespace, name, value in self._entries:
-            if (now := namespace.get(name, _MISSING)) is not value and not _same(now, value):
-                return False
-        for cell, _, value in self._cells:
-            if cell.cell_contents is not value and not _same(cell.cell_contents, value):
-                return False
-        for items, before in self._lists:
-            if len(items) != len(before) or not all(map(operator.is_, items, before)):
-                return False
-        return not self._arrays or all(array.tobytes() == before for array, before in self._arrays)
-
-    def random_state(self) -> Any:
-        """The state of the global random generators and of those that the function names."""
-        states: list[Any] = [random.getstate(), np.random.get_state(legacy=False)]
-        for generator in self._generators:
-            if isinstance(generator, np.random.Generator):
-                states.append(generator.bit_generator.state)
-            else:
-                states.append(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
-        return pickle.dumps(states)  # only as a way to compare nested arrays
-
-    def rebound(self, matters: Callable[[Any], bool]) -> list[str]:
-        """The names that have since been bound to something that `matters`."""
-        now = [(name, value, space.get(name)) for space, name, value in self._entries]
-        now += [(name, value, cell.cell_contents) for cell, name, value in self._cells]
-        return [name for name, before, after in now if not _same(before, after) and matters(after)]
-
-    def restore(self, matters: Callable[[Any], bool]) -> None:
-        """Give the `rebound` names their earlier values back."""
-        for namespace, name, value in self._entries:
-            if matters(namespace.get(name)):
-                namespace[name] = value
-        for cell, _, value in self._cells:
-            if matters(cell.cell_contents):
-                cell.cell_contents = value
+def careful_trace(attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Guard]:
+    """`attempt()`, a trace of what `roots` reach, and its guard; unless running that Python again would differ."""
+    before, draws = Guard(roots), _global_draws()
+    try:
+        traced = attempt()
+    finally:
+        changes = list(filter(_changed, before.watches))
+        values = {watch.name: watch.now() for watch in changes if watch.how in ("item", "attribute")}
+        if leaked := [name for name, x in values.items() if isinstance(x, Tensor) and type(x._data) is not np.ndarray]:
+            before.undo()
+    if leaked:
+        raise _frozen(leaked[0], "bound to a new tensor")
+    # A change may be a tally or a cache being filled, and another thread may have drawn: a second trace tells.
+    if changes or before.opaque or before.makes_generators or draws != _global_draws():
+        after = Guard(roots)
+        differs = attempt().content() != traced.content()
+        names = [watch.name for watch in after.undo() if watch.key is not pickle.dumps]
+        if counters := [name for name in names if differs or after.reads[name] > 0]:
+            before.undo()
+            raise _frozen(counters[0], "changed")
+        if differs:
+            raise RuntimeError(_RANDOM)
+    trained = [tensor for tensor in traced.tensors if tensor.dtype.kind == "f"] * traced.tracer.differentiates
+    return traced, Guard(roots, trained)

@@ -20,6 +20,33 @@ from pocketautograd.tensor import Tensor
 _PACKAGE = __file__[: __file__.rindex("compiler")]
 
 
+class Constants:
+    """A function's constants, in order of use. Those that are lifted live in memory, and change with no new code."""
+
+    def __init__(self) -> None:
+        self.values: list[Array] = []
+        self._lifted: dict[int, Tensor] = {}
+
+    def note(self, array: Array) -> Tensor | None:
+        """Take in the next constant. Returns the tensor that holds it, if it is lifted."""
+        held = self._lifted.get(len(self.values))
+        self.values.append(array)
+        if held is None or (held.shape, held.dtype) != (array.shape, array.dtype):
+            return None
+        held._data[...] = array
+        return held
+
+    def lift(self, earlier: list[Array]) -> bool:
+        """Lift those that differ from `earlier`, and every float, which may well be next. Returns whether any did."""
+        if [(x.shape, x.dtype) for x in earlier] != [(x.shape, x.dtype) for x in self.values]:
+            return False
+        moved = [a.tobytes() != b.tobytes() for a, b in zip(earlier, self.values, strict=True)]
+        for place, value in enumerate(self.values if any(moved) else ()):
+            if moved[place] or value.dtype.kind == "f":
+                self._lifted[place] = Tensor._wrap(value.copy())
+        return any(moved)
+
+
 class Tracer:
     """Builds a `Graph` from the operations on this thread, inside `with tracer.active():`.
 
@@ -35,6 +62,8 @@ class Tracer:
         self._state: dict[int, Variable] = {}
         self._constants: dict[tuple[Any, ...], Variable] = {}
         self._locals = 0
+        self._noting: Constants | None = None
+        self.differentiates = False  # whether `requires_grad` had any say
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -45,6 +74,15 @@ class Tracer:
             self.gradients.close()
         finally:
             modes.tracer = previous
+
+    @contextmanager
+    def using(self, constants: Constants) -> Iterator[None]:
+        """Have the constants made inside pass through `constants`."""
+        previous, self._noting, constants.values = self._noting, constants, []
+        try:
+            yield
+        finally:
+            self._noting = previous
 
     def _add(
         self, op: str, args: Sequence[Node] = (), shape: Shape = (), dtype: DType = BOOL, /, **params: Any
@@ -72,6 +110,8 @@ class Tracer:
 
     def constant(self, array: Array) -> Node:
         """A node for values that are known now."""
+        if self._noting is not None and (lifted := self._noting.note(array)) is not None:
+            return self.read(lifted)
         if array.size == 1:
             return self._add("const", (), array.shape, array.dtype, value=array.item())
         key = (array.shape, array.dtype, array.tobytes())
@@ -110,6 +150,7 @@ class Tracer:
     def record(self, primitive: Primitive, inputs: Sequence[Tensor], params: dict[str, Any]) -> Node:
         """The node for a primitive's result."""
         args = [self.read(x) for x in inputs]
+        self.differentiates |= modes.grad
         shape, dtype = primitive.result(*args, **params)
         if "spans" in params and len(args) > 1:
             params = {**params, "error": self._index_error(params.get("shape", args[0].shape))}

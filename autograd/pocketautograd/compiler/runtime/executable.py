@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import os
+import warnings
+import weakref
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +18,23 @@ from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.dtypes import Array
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes, tick
+from pocketautograd.tensor import Tensor
+
+
+@functools.cache
+def _has_llvm() -> bool:
+    try:
+        import_module("llvmlite.binding")
+    except (ImportError, OSError) as error:
+        reason = "isn't installed" if isinstance(error, ModuleNotFoundError) else f"can't be loaded ({error})"
+        warnings.warn(f"llvmlite {reason}, so pocketrl runs on NumPy, which is much slower", stacklevel=4)
+        return False
+    return True
+
+
+def is_compiling() -> bool:
+    """Whether `jit` makes native code: not with POCKETRL_JIT=0, under `detect_anomaly`, or without llvmlite."""
+    return modes.watcher is None and os.environ.get("POCKETRL_JIT") != "0" and _has_llvm()
 
 
 class Executable:
@@ -25,7 +47,8 @@ class Executable:
         graph = tracer.graph
         self._code, self._errors, self._tensors = load(graph), graph.errors, tracer.tensors
         self._arena = aligned_zeros((self._code.arena,), np.dtype(np.uint8))
-        self._ran = [0]
+        self._ran, written = [0], list[Tensor]()
+        weakref.finalize(self, _retire, self._ran, written).atexit = False
         self.arrays: dict[int, Array] = {}
         self.table = (ctypes.c_void_p * (len(graph.variables) + 1))()
         self.table[-1] = address(self._arena)
@@ -34,6 +57,7 @@ class Executable:
                 self.table[slot] = tensor._pin()
                 if variable in tracer.written:
                     tensor._writers = (*tensor._writers, self._ran)
+                    written.append(tensor)
             elif variable not in borrowed:
                 self.arrays[slot] = aligned_zeros(variable.shape, variable.dtype)
                 self.table[slot] = address(self.arrays[slot])
@@ -42,12 +66,12 @@ class Executable:
         error, message = self._errors[code - 1]
         raise error(message)
 
-    def runner(self, traced: Callable[[], Any]) -> Callable[[], None]:
+    def runner(self, traced: Callable[[], Any] | None = None) -> Callable[[], None]:
         """The cheapest way to run it. Inside another trace, `traced` runs instead."""
         native, table, ran = self._code.run, ctypes.c_void_p(ctypes.addressof(self.table)), self._ran
 
         def run() -> None:
-            if modes.tracer is not None:
+            if modes.tracer is not None and traced is not None:
                 traced()
                 return
             ran[0] = tick()
@@ -55,3 +79,9 @@ class Executable:
                 self._fail(code)
 
         return run
+
+
+def _retire(ran: list[int], written: list[Tensor]) -> None:
+    for tensor in written:
+        tensor._written = max(tensor._written, ran[0])
+        tensor._writers = tuple(other for other in tensor._writers if other is not ran)

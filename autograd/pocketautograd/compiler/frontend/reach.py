@@ -1,0 +1,228 @@
+"""Find all the Python state that a function can read: through the names in its code, and every container there.
+
+The search errs on one side only. It may find what is never read, and a false alarm costs no more than a new trace.
+"""
+
+import builtins
+import dis
+import gc
+import pickle
+import sys
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, MappingView
+from contextlib import suppress
+from functools import lru_cache
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pocketautograd.tensor import Tensor
+from pocketautograd.tree import Stateful, tensors_of
+
+TRUSTED = {"pocketautograd"}  # packages whose functions read nothing that changes, but through their arguments
+VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype, np.ufunc, CodeType)
+MISSING = object()
+
+_BUDGET = 2**23  # bytes to compare at each call; beyond this, tracing again is quicker
+_COLLECTIONS = (list, dict, set, deque, MappingProxyType, MappingView)
+# These libraries keep no state but in their objects. The rest of the standard library leads out of the process.
+_PURE = {"abc", "argparse", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"}
+_PURE |= {"enum", "fractions", "functools", "heapq", "itertools", "json", "math", "numbers", "numpy", "operator"}
+_PURE |= {"random", "re", "statistics", "string", "types", "typing"}
+_WRITE_ONLY = {"logging", "warnings", "traceback", "pprint"}
+_READERS = {"input", "eval", "exec", "globals", "np.load", "np.loadtxt", "np.genfromtxt", "np.fromfile"}
+_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple"}
+_LIFE_CYCLE = {"__init__", "__new__", "__post_init__", "__del__", "__repr__", "__getstate__", "__setstate__"}
+
+
+class Watch(NamedTuple):
+    """`value` was `owner[key]`, `getattr(owner, key)`, the result of `key(owner)`, or the members of `owner`."""
+
+    name: str
+    how: Literal["item", "attribute", "call", "members"]
+    owner: Any
+    key: Any
+    value: Any = None
+
+    def now(self) -> Any:
+        """What `value` would be at present."""
+        how, owner = self.how, self.owner
+        with suppress(ValueError, KeyError, AttributeError):
+            if how == "members":
+                return (*owner, *owner.values()) if hasattr(owner, "values") else tuple(owner)
+            return self.key(owner) if how == "call" else owner[self.key] if how == "item" else getattr(owner, self.key)
+        return MISSING
+
+
+@lru_cache(4096)
+def _names(code: CodeType) -> tuple[set[str], set[str], set[str], Counter[str]]:
+    """The globals, attributes and imports in `code`; and for each name, its loads less its stores and appends."""
+    found: Any = set(), set(), set(), Counter()
+    last = ""
+    for instruction in dis.get_instructions(code):
+        verb, _, kind = instruction.opname.partition("_")
+        if isinstance(name := instruction.argval, CodeType):
+            for ours, inner in zip(found, _names(name), strict=True):
+                ours.update(inner)
+        elif instruction.opname == "IMPORT_NAME":
+            found[2].update((name, name.partition(".")[0]))
+        elif kind in ("GLOBAL", "NAME", "DEREF", "ATTR", "METHOD", "SUPER_ATTR", "FROM"):
+            if kind != "DEREF":
+                found[kind not in ("GLOBAL", "NAME")].add(name)
+            if last in ("np", "numpy") and f"np.{name}" in _READERS:
+                found[0].add(f"np.{name}")
+            found[3][last if name == "append" else name] += -1 if verb == "STORE" or name == "append" else 1
+            last = name
+    return found  # type: ignore[no-any-return]
+
+
+def _package(thing: Any) -> str:
+    if isinstance(thing, FunctionType | ModuleType):
+        name = getattr(thing, "__globals__", vars(thing)).get("__name__")
+    else:
+        name = getattr(thing if callable(thing) else None, "__module__", None) or type(thing).__module__
+    return str(name).partition(".")[0]
+
+
+def _is_library(thing: Any) -> bool:
+    return (package := _package(thing)) in sys.stdlib_module_names or package == "numpy"
+
+
+def _hides_state(kind: type) -> bool:
+    """Whether `kind` is written in C, so that its instances hold more than their attributes."""
+    immutable = kind.__flags__ & 1 << 8
+    return kind is not object and bool(immutable or type(vars(kind).get("__new__")) is type(len))
+
+
+def _contents(array: Any) -> Any:
+    return array.shape, array.tobytes()
+
+
+class Reach:
+    """What `roots` can reach, as `watches`. `opaque` names something there that can't be compared, if anything."""
+
+    def __init__(self, *roots: Any) -> None:
+        self.watches: list[Watch] = []
+        self.opaque: str | None = None
+        self.names: set[str] = set()  # of attributes
+        self.reads: Counter[str] = Counter()
+        self._seen: dict[Any, Any] = {}
+        self._pending = deque(("an argument", root) for root in roots)
+        self._unnamed: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
+        self._bytes = 0
+        while self._pending and self.opaque is None:
+            name, thing = self._pending.popleft()
+            if id(thing) not in self._seen and not (isinstance(thing, VALUES) and _is_library(type(thing))):
+                self._seen[id(thing)] = thing
+                self._visit(name, thing)
+
+    def _watch(self, name: str, how: Any, owner: Any, key: Any = None) -> None:
+        value = Watch(name, how, owner, key).now()
+        self.watches.append(Watch(name, how, owner, key, value))
+        self._follow(name, value if how == "members" else () if how == "call" else (value,))
+
+    def _follow(self, name: str, things: Iterable[Any]) -> None:
+        self._pending.extend((name, thing) for thing in things)
+
+    def _visit(self, name: str, thing: Any) -> None:
+        package, library = _package(thing).lstrip("_"), _is_library(thing)
+        if package in _WRITE_ONLY or type(thing).__name__ in ("lock", "RLock", "member_descriptor"):
+            return
+        if isinstance(thing, Iterator) or (library and package not in _PURE):
+            self.opaque = name
+        elif isinstance(thing, Tensor):  # compiled code reads its values afresh
+            self._follow(name, [hook.function for hook in thing._hooks])
+            self._offer(vars(thing), [key for key in vars(thing) if key != "_data" and not hasattr(Tensor, key)])
+            self._classes([kind for kind in type(thing).__mro__ if _package(kind) not in TRUSTED])
+        elif isinstance(thing, ModuleType):
+            if not library and package not in TRUSTED:
+                self._offer(vars(thing), [key for key in vars(thing) if not key.startswith("__")])
+        elif isinstance(thing, FunctionType):
+            self._follow(name, vars(thing).values()) if library else self._read(thing)  # a decorator's holds the rest
+        elif isinstance(thing, type):
+            self._classes([] if issubclass(thing, Tensor) and package in TRUSTED else thing.__mro__, made=True)
+        elif package in TRUSTED and hasattr(thing, "_function"):  # compiled on its own
+            self._follow(name, [thing._function])
+        else:
+            self._open(name, thing)
+
+    def _read(self, function: FunctionType) -> None:
+        variables, attributes, imports, reads = _names(function.__code__)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__":
+                self._watch(name, "attribute", cell, "cell_contents")
+        if _package(function) in TRUSTED:
+            self._name(attributes - _REFLECTION)
+            return
+        self.reads.update(reads)
+        self._name(attributes | (variables & _REFLECTION))
+        self._offer(vars(function), vars(function))
+        for key in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, key):
+                self._watch(function.__name__, "attribute", function, key)
+        for name in variables:
+            self._watch(name, "item", function.__globals__, name)
+            if name not in function.__globals__:
+                self._follow(name, [getattr(builtins, name, None)])
+                self.opaque = name if name in _READERS else self.opaque
+        for name in imports:
+            sibling = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
+            self._follow(name, map(sys.modules.get, (name, sibling)))
+
+    def _open(self, name: str, thing: Any) -> None:
+        kinds, attributes = type(thing).__mro__, getattr(thing, "__dict__", None)
+        native = next(filter(_hides_state, kinds), None)
+        if isinstance(thing, (np.ndarray, memoryview, *_COLLECTIONS)):
+            self._bytes += getattr(thing, "nbytes", None) or 64 * len(thing)
+            if self._bytes > _BUDGET:
+                self.opaque = name
+            elif isinstance(thing, _COLLECTIONS):
+                self._watch(name, "members", thing)
+            else:
+                self._watch(name, "call", thing, _contents)
+                self._follow(name, thing.flat if isinstance(thing, np.ndarray) and thing.dtype.hasobject else ())
+        elif native is not None and native is not bytearray and _package(native) in ("builtins", "functools", "types"):
+            parts = gc.get_referents(thing)  # of a tuple, method, property, partial and the like
+            self._follow(name, [x for x in parts if x is not attributes and not isinstance(x, ModuleType | type)])
+        elif native is not None and not callable(thing):
+            try:
+                self._watch(name, "call", thing, pickle.dumps)  # only as a way to compare its state
+            except (TypeError, pickle.PicklingError):
+                self.opaque = name
+        for key, slot in (item for kind in kinds if "__slots__" in vars(kind) for item in vars(kind).items()):
+            if isinstance(slot, MemberDescriptorType):
+                self._watch(key, "attribute", thing, key)
+        if attributes is not None:
+            self._watch(name, "call", attributes, tuple)
+            # A library's methods aren't read, so they may use any attribute; and so may the tree walker.
+            unread = any(_is_library(kind) and any(map(callable, vars(kind).values())) for kind in kinds[:-1])
+            for key, value in list(attributes.items()):
+                self._offer(attributes, [key], always=unread or bool(isinstance(thing, Stateful) and tensors_of(value)))
+        self._classes(kinds)
+
+    def _classes(self, kinds: Iterable[type], *, made: bool = False) -> None:
+        """Watch the methods and attributes of `kinds`, and their constructors too if instances may be `made`."""
+        for kind in kinds:
+            if not _is_library(kind) and (kind, made) not in self._seen:
+                self._seen[kind, made] = space = vars(kind)
+                if not (trusted := _package(kind) in TRUSTED):
+                    self._watch(kind.__name__, "call", space, len)
+                special = [key for key in space if key.startswith("__") and (made or key not in _LIFE_CYCLE)]
+                self._offer(space, [key for key in special if callable(space[key])], always=True)
+                self._offer(space, [key for key in space if not key.startswith("__")], reflected=not trusted)
+
+    def _offer(self, space: Any, keys: Iterable[str], *, always: bool = False, reflected: bool = True) -> None:
+        """Watch these attributes once any code that is reached names them, or may work out their names."""
+        for key in keys:
+            if always or key in self.names or (reflected and self.names & _REFLECTION):
+                self._watch(key, "item", space, key)
+            else:
+                self._unnamed[key].append((space, reflected))
+
+    def _name(self, names: set[str]) -> None:
+        new = names - self.names
+        self.names |= new
+        for key in list(self._unnamed) if new & _REFLECTION else new:
+            for space, reflected in self._unnamed.pop(key, ()):
+                self._offer(space, [key], reflected=reflected)
