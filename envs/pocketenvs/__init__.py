@@ -2,7 +2,7 @@
 
 from pocketenvs.arguments import nearest
 from pocketenvs.checker import SimulatorError, check_randomness, check_simulator
-from pocketenvs.faces import SimulatorEnv, SimulatorVectorEnv
+from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
 from pocketenvs.lookup import WORLDS, describe, make_env, make_world, register, world_name
 from pocketenvs.runner import Runner, Step
 from pocketenvs.simulator import Simulator, State

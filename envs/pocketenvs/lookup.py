@@ -1,13 +1,14 @@
 """Finds worlds and environments by name."""
 
 import inspect
+import re
 from typing import Any
 
 import gymnasium
 
 from pocketautograd import Tensor
 from pocketenvs.arguments import nearest
-from pocketenvs.faces import SimulatorEnv, SimulatorVectorEnv
+from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
 from pocketenvs.simulator import Simulator
 from pocketenvs.worlds.cartpole import CartPole
 from pocketenvs.worlds.gridworld import GridWorld
@@ -58,8 +59,9 @@ def make_env(name: str, /, render_mode: str | None = None, **arguments: Any) -> 
     """Build a bundled world or a registered Gymnasium environment. Never imports a module that `name` names."""
     if world_name(name) is not None:
         return SimulatorEnv(make_world(name, **arguments), render_mode)
-    if name not in gymnasium.registry:
-        raise ValueError(f"Unknown environment {name!r}.{nearest(name, [*WORLDS, *gymnasium.registry])}")
+    if name not in gymnasium.registry and not any(key.startswith(f"{name}-v") for key in gymnasium.registry):
+        hint = f" If a package registers it, write package:{name}." * bool(re.search(r"-v\d+$", name))
+        raise ValueError(f"Unknown environment {name!r}.{nearest(name, [*WORLDS, *gymnasium.registry])}{hint}")
     if render_mode is not None:
         arguments["render_mode"] = render_mode
     return gymnasium.make(name, **arguments)

@@ -1,12 +1,15 @@
 """Runs copies of a simulator: holds their state, counts their steps and restarts their episodes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pocketautograd import Generator, Tensor, ones, when, where, zeros
-from pocketautograd.state import Stateful
+from pocketautograd.compiler.frontend.reach import TRUSTED
+from pocketautograd.tree import Stateful
 from pocketenvs.simulator import Simulator, State
+
+TRUSTED.update(("gymnasium.spaces", "pocketenvs.runner", "pocketenvs.simulator"))
 
 
 class Step(NamedTuple):
@@ -51,7 +54,7 @@ class Runner(Stateful):
         first = simulator.reset(self.rng, n)
         self.state: State = {name: _variable(value) for name, value in first.items()}
         self.live_obs = _variable(self._observe(first))
-        mask = simulator.mask(first)
+        mask = simulator.mask(_copied(first))
         self.live_mask = None if mask is None else _variable(mask)
         self.returns = zeros((n,), np.float64)
         self.lengths = zeros((n,), np.int64)
@@ -66,6 +69,10 @@ class Runner(Stateful):
         """The actions that are legal now: (n, actions) bool, or None if the world has no masks."""
         return None if self.live_mask is None else self.live_mask.detach()
 
+    def values(self) -> State:
+        """A copy of the state, which a world may change in place."""
+        return _copied(self.state)
+
     def step(self, action: Tensor) -> Step:
         """Apply `action` (n, *action shape), then restart the copies that ended."""
         step = self.advance(action)
@@ -75,12 +82,12 @@ class Runner(Stateful):
     def advance(self, action: Tensor, only: Tensor | None = None) -> Step:
         """Apply `action` and restart nothing. With `only`, (n,) bool, the other copies stay as they are."""
         simulator = self.simulator
-        before = {name: value[:] for name, value in self.state.items()}
-        state, reward, terminated = simulator.step(dict(before), action, self.rng)
+        before = self.values()
+        state, reward, terminated = simulator.step(self.values(), action.detach(), self.rng)
         if state.keys() != before.keys():
             raise ValueError(f"step returned the state {sorted(state)}, but reset returned {sorted(before)}.")
         lengths = self.lengths + 1
-        truncated = simulator.truncated(state)
+        truncated = simulator.truncated(_copied(state))
         if truncated is None:
             truncated = zeros((self.n,), np.bool_)
         if simulator.max_steps is not None:
@@ -92,10 +99,10 @@ class Runner(Stateful):
 
         reward = reward.astype(np.float32)
         returns = self.returns + reward.astype(np.float64)
-        obs, mask = self._observe(state), simulator.mask(state)
+        obs, mask = self._observe(state), simulator.mask(_copied(state))
         if only is not None:
             obs = _choose(only, obs, self.live_obs)
-        step = Step(obs, reward, terminated, truncated, mask, simulator.info(state), returns, lengths)
+        step = Step(obs, reward, terminated, truncated, mask, simulator.info(_copied(state)), returns, lengths)
         for variable, value in self._pair(state, obs, mask, returns, lengths):
             variable.assign(value)
         return step
@@ -107,7 +114,7 @@ class Runner(Stateful):
             state = self.simulator.reset(self.rng, self.n)
             nothing = zeros((self.n,), np.int64)
             for variable, value in self._pair(
-                state, self._observe(state), self.simulator.mask(state), nothing, nothing
+                state, self._observe(state), self.simulator.mask(_copied(state)), nothing, nothing
             ):
                 variable.assign(_choose(which, value, variable))
 
@@ -126,7 +133,7 @@ class Runner(Stateful):
     def refresh(self) -> None:
         """Observe again, after the state or the world has been changed from outside."""
         self.live_obs.assign(self._observe(self.state))
-        mask = self.simulator.mask(self.state)
+        mask = self.simulator.mask(self.values())
         if self.live_mask is not None and mask is not None:
             self.live_mask.assign(mask)
 
@@ -134,14 +141,12 @@ class Runner(Stateful):
         """Return the state of one copy as arrays without the batch axis, for drawing."""
         return {name: np.array(value.data[copy]) for name, value in self.state.items()}
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Return the live tensors that decide what happens next, by name."""
-        tensors = {f"state.{name}": value for name, value in self.state.items()}
-        tensors |= {"obs": self.live_obs, "returns": self.returns, "lengths": self.lengths, "rng": self.rng.state}
-        return tensors if self.live_mask is None else tensors | {"mask": self.live_mask}
+    def members(self) -> dict[str, Any]:
+        totals = {"returns": self.returns, "lengths": self.lengths}
+        return {"state": self.state, "obs": self.live_obs, **totals, "rng": self.rng.state, "mask": self.live_mask}
 
     def _observe(self, state: State) -> Tensor:
-        return self.simulator.observe(state, self.rng).astype(np.dtype(self.simulator.observation_space.dtype))
+        return self.simulator.observe(_copied(state), self.rng).astype(np.dtype(self.simulator.observation_space.dtype))
 
     def _pair(
         self, state: State, obs: Tensor, mask: Tensor | None, returns: Tensor, lengths: Tensor
@@ -152,6 +157,10 @@ class Runner(Stateful):
         if self.live_mask is not None and mask is not None:
             pairs.append((self.live_mask, mask))
         return [(variable, value.astype(variable.dtype)) for variable, value in pairs]
+
+
+def _copied(state: State) -> State:
+    return {name: value.detach() for name, value in state.items()}
 
 
 def _variable(value: Tensor) -> Tensor:

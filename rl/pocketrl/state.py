@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pocketautograd import Generator, Setting, Tensor, zeros
-from pocketautograd.state import Stateful
+from pocketautograd.tree import Stateful
 from pocketrl.settings import DIAL, Settings
 
 

@@ -172,6 +172,8 @@ private = np.random.default_rng(0)
         lambda x: x + np.random.default_rng().random(),
         lambda x: x + random.random(),
         lambda x: x + private.random(),
+        lambda x: x + (private.random() < 1e-9),
+        lambda x: x + (random.random() < 1e-9),
     ],
 )
 def test_numpy_randomness_is_caught(noisy):

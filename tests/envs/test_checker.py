@@ -81,7 +81,7 @@ def test_state_kept_in_python_is_caught(counter_class, monkeypatch):
     monkeypatch.setenv("POCKETRL_JIT", "1")
     calls = itertools.count()
     world = with_step_result(counter_class, lambda state, reward, ended: (state, reward + next(calls) // 10, ended))
-    with pytest.raises(SimulatorError, match="another 'reward' compiled"):
+    with pytest.raises(SimulatorError, match="'calls' was advanced"):
         check_simulator(world)
 
 

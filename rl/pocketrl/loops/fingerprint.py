@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from pocketautograd import Tensor
-from pocketautograd.state import Stateful
+from pocketautograd.tree import Stateful
 
 _DEPTH = 3
 _ITEMS = 256  # of one collection

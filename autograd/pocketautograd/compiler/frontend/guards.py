@@ -37,7 +37,7 @@ class Guard:
 
     def __init__(self, roots: Iterable[Any], trained: Sequence[Tensor] = ()) -> None:
         reach = Reach(*roots)
-        self.watches, self.opaque, self.reads = reach.watches, reach.opaque, reach.reads
+        self.watches, self.opaque, self.iterates, self.reads = reach.watches, reach.opaque, reach.iterates, reach.reads
         self.makes_generators = not reach.names.isdisjoint(("default_rng", "Random", "RandomState"))
         if trained:
             flags = Watch("requires_grad", "call", trained, lambda tensors: list(map(training_flags, tensors)))
@@ -102,6 +102,8 @@ def _global_draws() -> bytes:
 def careful_trace(attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Guard]:
     """`attempt()`, a trace of what `roots` reach, and its guard; unless running that Python again would differ."""
     before, draws = Guard(roots), _global_draws()
+    if before.iterates:
+        raise _frozen(str(before.opaque), "advanced")
     try:
         traced = attempt()
     finally:
@@ -113,10 +115,12 @@ def careful_trace(attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Gu
         raise _frozen(leaked[0], "bound to a new tensor")
     # A change may be a tally or a cache being filled, and another thread may have drawn: a second trace tells.
     if changes or before.opaque or before.makes_generators or draws != _global_draws():
-        after = Guard(roots)
-        differs = attempt().content() != traced.content()
-        names = [watch.name for watch in after.undo() if watch.key is not pickle.dumps]
-        if counters := [name for name in names if differs or after.reads[name] > 0]:
+        after, drawn = Guard(roots), _global_draws()
+        differs, again = attempt().content() != traced.content(), after.undo()
+        shared = draws != drawn != _global_draws() and "random" in after.reads
+        if shared or any(watch.key is pickle.dumps and hasattr(watch.owner, "random") for watch in again):
+            raise RuntimeError(_RANDOM)
+        if counters := [watch.name for watch in again if differs or after.reads[watch.name] > 0]:
             before.undo()
             raise _frozen(counters[0], "changed")
         if differs:

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any, Literal, NamedTuple
 
@@ -20,7 +21,8 @@ import numpy as np
 from pocketautograd.tensor import Tensor
 from pocketautograd.tree import Stateful, tensors_of
 
-TRUSTED = {"pocketautograd"}  # packages whose functions read nothing that changes, but through their arguments
+# Modules and packages whose code stays as it is, and reads nothing that changes but through its arguments.
+TRUSTED = {"pocketautograd"}
 VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype, np.ufunc, CodeType)
 MISSING = object()
 
@@ -77,16 +79,22 @@ def _names(code: CodeType) -> tuple[set[str], set[str], set[str], Counter[str]]:
     return found  # type: ignore[no-any-return]
 
 
-def _package(thing: Any) -> str:
+def _home(thing: Any) -> str:
     if isinstance(thing, FunctionType | ModuleType):
-        name = getattr(thing, "__globals__", vars(thing)).get("__name__")
-    else:
-        name = getattr(thing if callable(thing) else None, "__module__", None) or type(thing).__module__
-    return str(name).partition(".")[0]
+        return str(getattr(thing, "__globals__", vars(thing)).get("__name__"))
+    return str(getattr(thing if callable(thing) else None, "__module__", None) or type(thing).__module__)
+
+
+def _package(thing: Any) -> str:
+    return _home(thing).partition(".")[0]
 
 
 def _is_library(thing: Any) -> bool:
     return (package := _package(thing)) in sys.stdlib_module_names or package == "numpy"
+
+
+def _is_trusted(thing: Any) -> bool:
+    return not TRUSTED.isdisjoint(accumulate(_home(thing).split("."), "{}.{}".format))
 
 
 def _hides_state(kind: type) -> bool:
@@ -105,6 +113,7 @@ class Reach:
     def __init__(self, *roots: Any) -> None:
         self.watches: list[Watch] = []
         self.opaque: str | None = None
+        self.iterates = False  # whether that is an iterator, which the code may advance
         self.names: set[str] = set()  # of attributes
         self.reads: Counter[str] = Counter()
         self._seen: dict[Any, Any] = {}
@@ -127,22 +136,22 @@ class Reach:
 
     def _visit(self, name: str, thing: Any) -> None:
         package, library = _package(thing).lstrip("_"), _is_library(thing)
-        if package in _WRITE_ONLY or type(thing).__name__ in ("lock", "RLock", "member_descriptor"):
+        if package in _WRITE_ONLY or type(thing).__name__ in ("lock", "RLock", "member_descriptor", "_abc_data"):
             return
         if isinstance(thing, Iterator) or (library and package not in _PURE):
-            self.opaque = name
+            self.opaque, self.iterates = name, isinstance(thing, Iterator) and "next" in self.reads
         elif isinstance(thing, Tensor):  # compiled code reads its values afresh
             self._follow(name, [hook.function for hook in thing._hooks])
             self._offer(vars(thing), [key for key in vars(thing) if key != "_data" and not hasattr(Tensor, key)])
-            self._classes([kind for kind in type(thing).__mro__ if _package(kind) not in TRUSTED])
+            self._classes([kind for kind in type(thing).__mro__ if not _is_trusted(kind)])
         elif isinstance(thing, ModuleType):
-            if not library and package not in TRUSTED:
+            if not library and not _is_trusted(thing):
                 self._offer(vars(thing), [key for key in vars(thing) if not key.startswith("__")])
         elif isinstance(thing, FunctionType):
             self._follow(name, vars(thing).values()) if library else self._read(thing)  # a decorator's holds the rest
         elif isinstance(thing, type):
-            self._classes([] if issubclass(thing, Tensor) and package in TRUSTED else thing.__mro__, made=True)
-        elif package in TRUSTED and hasattr(thing, "_function"):  # compiled on its own
+            self._classes([] if issubclass(thing, Tensor) and _is_trusted(thing) else thing.__mro__, made=True)
+        elif _is_trusted(thing) and hasattr(thing, "_function"):  # compiled on its own
             self._follow(name, [thing._function])
         else:
             self._open(name, thing)
@@ -152,8 +161,8 @@ class Reach:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if name != "__class__":
                 self._watch(name, "attribute", cell, "cell_contents")
-        if _package(function) in TRUSTED:
-            self._name(attributes - _REFLECTION)
+        if _is_trusted(function):
+            self._name(attributes - _REFLECTION if function.__name__ != "seed" else set())  # seeding reads no state
             return
         self.reads.update(reads)
         self._name(attributes | (variables & _REFLECTION))
@@ -162,10 +171,13 @@ class Reach:
             if getattr(function, key):
                 self._watch(function.__name__, "attribute", function, key)
         for name in variables:
-            self._watch(name, "item", function.__globals__, name)
-            if name not in function.__globals__:
-                self._follow(name, [getattr(builtins, name, None)])
-                self.opaque = name if name in _READERS else self.opaque
+            value = function.__globals__.get(name, getattr(builtins, name, None))
+            imported = isinstance(value, ModuleType) or getattr(value, "__name__", None) == name
+            if imported and (_is_library(value) or _is_trusted(value)):
+                self._follow(name, [value])
+            else:
+                self._watch(name, "item", function.__globals__, name)
+            self.opaque = name if name in _READERS and name not in function.__globals__ else self.opaque
         for name in imports:
             sibling = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
             self._follow(name, map(sys.modules.get, (name, sibling)))
@@ -206,17 +218,19 @@ class Reach:
         for kind in kinds:
             if not _is_library(kind) and (kind, made) not in self._seen:
                 self._seen[kind, made] = space = vars(kind)
-                if not (trusted := _package(kind) in TRUSTED):
+                if not (trusted := _is_trusted(kind)):
                     self._watch(kind.__name__, "call", space, len)
                 special = [key for key in space if key.startswith("__") and (made or key not in _LIFE_CYCLE)]
-                self._offer(space, [key for key in special if callable(space[key])], always=True)
+                special = [key for key in special if key == "__call__" or not trusted]
+                self._offer(space, [key for key in special if callable(space[key])], always=True, reflected=not trusted)
                 self._offer(space, [key for key in space if not key.startswith("__")], reflected=not trusted)
 
     def _offer(self, space: Any, keys: Iterable[str], *, always: bool = False, reflected: bool = True) -> None:
         """Watch these attributes once any code that is reached names them, or may work out their names."""
         for key in keys:
             if always or key in self.names or (reflected and self.names & _REFLECTION):
-                self._watch(key, "item", space, key)
+                fixed = not reflected and isinstance(space[key], FunctionType | property)
+                self._follow(key, [space[key]]) if fixed else self._watch(key, "item", space, key)
             else:
                 self._unnamed[key].append((space, reflected))
 
