@@ -228,8 +228,13 @@ def age(folder: Path) -> None:
     for name in WORLDS:
         for power in (24, 32):
             agent = small(name)
-            tally = agent.memory.count if name in ("dqn", "sac") else agent.memory.first
-            for counter in (agent.clock, agent.update_count, agent.episode_count, tally):
+            tally = agent.learner.experience.count if name in ("dqn", "sac") else agent.learner.experience.first
+            for counter in (
+                agent.learner.algorithm.steps,
+                agent.learner.algorithm.updates,
+                agent.learner.episodes,
+                tally,
+            ):
                 counter.assign(counter + (2**power - 2560))
             young, before = small(name), agent.updates
             agent.save(folder / "old")

@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from pocketrl.cli.options import Count, Env, EnvArgs, Network, Switch, choose_env, env_arguments, load_agent
+from pocketrl.cli.options import (
+    Count,
+    Env,
+    EnvArgs,
+    Network,
+    OwnAgent,
+    Switch,
+    Temperature,
+    choose_env,
+    env_arguments,
+    load_agent,
+)
 from pocketrl.errors import UsageError, unknown
 
 if TYPE_CHECKING:
@@ -114,6 +125,8 @@ def play(
     env: Env = None,
     env_arg: EnvArgs = None,
     network: Network = None,
+    agent: OwnAgent = None,
+    temperature: Temperature = 0,
     terminal: Switch = False,
     record: Gif = None,
 ) -> None:
@@ -141,16 +154,15 @@ def play(
     from pocketdemos import showing
     from pocketdemos.recording import Recorder
     from pocketdemos.screen import has_display
-    from pocketrl.environments import task_of
     from pocketrl.loops.attachment import require_fit
 
     recorder = None if record is None else Recorder(record)
-    agent = load_agent(file, network)
+    loaded = load_agent(file, network, agent)
     place = "gif" if recorder else "terminal" if terminal or not has_display() else "window"
-    with closing(_rendering(*choose_env(agent, env, env_arg), place)) as made:
-        require_fit(agent, made, task_of(made))
+    with closing(_rendering(*choose_env(loaded, env, env_arg), place)) as made:
+        require_fit(loaded.learner, made)
         ours = place == "window" and made.render_mode != "human"
-        show = showing.Showing(agent, made, seed, episodes or (None if ours else 1))
+        show = showing.Showing(loaded, made, seed, episodes or (None if ours else 1), temperature)
         if recorder is not None:
             showing.film(show, recorder)
             recorder.save()

@@ -60,12 +60,12 @@ class Game:
         return min(self._owed, 1.0)
 
     @property
-    def mask(self) -> np.ndarray | None:
+    def mask(self) -> Any:
         """The legal actions, if the environment says."""
         mask = self.info.get("action_mask")
         if mask is None and self.env.has_wrapper_attr("action_masks"):
-            mask = self.env.get_wrapper_attr("action_masks")()
-        return None if mask is None else np.asarray(mask, bool)
+            mask = self.env.get_wrapper_attr("action_masks")
+        return mask() if callable(mask) else mask
 
     def move(self, action: Any, last: bool = False) -> float:
         """Make a move, and return its reward. `last` cuts the episode after it."""

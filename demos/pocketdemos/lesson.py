@@ -10,9 +10,8 @@ from pocketdemos.curve import Curve
 from pocketdemos.game import Game, Thought
 from pocketenvs import CartPole, GridWorld, Pendulum, Simulator, SimulatorEnv, Snake
 from pocketrl.agents import make_agent
+from pocketrl.algorithms import ReplaySettings
 from pocketrl.errors import Diverged
-from pocketrl.presets import default_steps
-from pocketrl.settings import ReplaySettings
 
 SECONDS = 20.0
 """The paced speed spreads a preset's steps over about this long."""
@@ -56,7 +55,7 @@ class Lesson:
         self.agent = make_agent(world, agent, seed=seed, keep_best=False)
         if type(world) in MEMORIES and isinstance(self.agent.settings, ReplaySettings):
             self.agent.configure(buffer_size=MEMORIES[type(world)])
-        self.budget = steps or default_steps(self.agent)
+        self.budget = steps or self.agent.default_steps
         self.game = Game(SimulatorEnv(world), seed)
         self.returns, self.losses, self.epsilons = Curve(), Curve(), Curve()
         self.marks: list[tuple[int, str]] = []
@@ -201,6 +200,7 @@ class Lesson:
 
     def _compile(self, seed: int) -> None:
         """Run everything once, so that no frame has to wait for the compiler."""
+        self.agent.network  # noqa: B018  # The window draws it, and an agent that hands it out compiles again.
         self.agent.compile(self.world)
         self.agent.compile()
         self.progress = self.agent.progress()

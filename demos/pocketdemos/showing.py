@@ -34,8 +34,10 @@ KEYS = {"Space": "pause", "N": "step", "+ −": "speed", "R": "next episode", "Q
 class Showing:
     """An agent's policy playing `episodes` episodes of an environment; with None, until it is stopped."""
 
-    def __init__(self, agent: Agent, env: gymnasium.Env[Any, Any], seed: int | None, episodes: int | None) -> None:
-        self.agent, self.episodes = agent, episodes or math.inf
+    def __init__(
+        self, agent: Agent, env: gymnasium.Env[Any, Any], seed: int | None, episodes: int | None, temperature: float = 0
+    ) -> None:
+        self.agent, self.episodes, self._temperature = agent, episodes or math.inf, temperature
         self.game = Game(env, seed)
         self.rate = float(env.metadata.get("render_fps") or 30)
         self.open, self.paused = True, False
@@ -123,7 +125,11 @@ class Showing:
         canvas.surface.blit(resize(self._picture, rect.size), rect)
 
     def _think(self) -> None:
-        self.thought, self._picture = Thought(self.agent, self.game.obs, self.game.mask), None
+        obs, mask = self.game.obs, self.game.mask
+        self.thought, self._picture = (
+            Thought(self.agent, obs, mask, self.agent.policy(obs, mask, self._temperature)),
+            None,
+        )
 
     def _take_turn(self) -> bool:
         self.game.move(self.thought.action, last=self.game.moves + 1 >= MAX_STEPS)

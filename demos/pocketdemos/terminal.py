@@ -19,8 +19,8 @@ from pocketdemos.sketches import sketch, style
 from pocketdemos.survey import Survey
 from pocketenvs import GridWorld, Snake
 from pocketenvs.colours import GREEN, MUTED, STONE
-from pocketrl.cli.chart import chart
 from pocketrl.errors import Diverged
+from pocketrl.loops.chart import chart
 
 FRAME = 1 / 20
 ENCORE = 4.0  # seconds of play once training is done

@@ -14,7 +14,7 @@ from pocketdemos.screen import wants_to_quit
 from pocketdemos.widgets import Controls
 from pocketenvs import describe, make_world
 from pocketenvs.drawing import Canvas
-from pocketrl.cli.outputs import destination
+from pocketrl.cli.outputs import destination, save
 
 MESSAGE_SECONDS = 4.0
 SEED_DIGITS = 9
@@ -110,8 +110,7 @@ class Window:
         """Save the agent under a name that no file has yet."""
         if self.exhibit:
             try:
-                with destination(None, self.world, ".safetensors") as path:
-                    self.exhibit.lesson.agent.save(path)
+                save(self.exhibit.lesson.agent, path := destination(None, self.world, ".safetensors")())
             except (OSError, ValueError) as error:
                 self.say(f"Not saved: {error}")
             else:

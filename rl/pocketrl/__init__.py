@@ -5,13 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
-    from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, make_agent
+    from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, load, make_agent
     from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
-    from pocketrl.files.checkpoint import load
     from pocketrl.loops.evaluation import Evaluation
     from pocketrl.loops.game import Episode
     from pocketrl.loops.history import History, Progress
-    from pocketrl.memory.transitions import Streams, Transitions
 
 __all__ = [
     "AGENTS",
@@ -27,8 +25,6 @@ __all__ = [
     "History",
     "Progress",
     "SettingError",
-    "Streams",
-    "Transitions",
     "UsageError",
     "load",
     "make_agent",
@@ -38,12 +34,10 @@ __all__ = [
 _MODULES = {
     "errors": ("CheckpointError", "Diverged", "SettingError", "UsageError"),
     "agent": ("Agent",),
-    "agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "make_agent"),
-    "files.checkpoint": ("load",),
+    "agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "load", "make_agent"),
     "loops.evaluation": ("Evaluation",),
     "loops.game": ("Episode",),
     "loops.history": ("History", "Progress"),
-    "memory.transitions": ("Streams", "Transitions"),
 }
 
 

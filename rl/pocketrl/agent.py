@@ -1,56 +1,71 @@
-"""`Agent`: what a user calls. The learning itself is in `learner.py` and in each algorithm's own file."""
-
-from __future__ import annotations
+"""`Agent`: what a user calls. It holds a learner, and the loops that drive it."""
 
 import math
-import threading
-from collections.abc import Iterable, Mapping
+import secrets
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
 from functools import partial
-from importlib import import_module
 from os import PathLike
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import nn, no_grad
+from pocketautograd import Tensor, nn, no_grad
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
-from pocketrl.errors import Renamed, SettingError
-from pocketrl.files import atomic, snapshot
-from pocketrl.files import checkpoint as files
+from pocketrl.algorithms.base import Algorithm, derived_seed
+from pocketrl.errors import Renamed, UsageError, plain
+from pocketrl.files import atomic, checkpoint, snapshot
 from pocketrl.learner import RECENT_EPISODES, Learner
 from pocketrl.loops import reporters
-from pocketrl.loops.attachment import Attachment, Parked, attach, require_fit, resolve
+from pocketrl.loops.attachment import Attachment, SavedEpisodes
+from pocketrl.loops.display import Meter, display
 from pocketrl.loops.evaluation import Evaluation, evaluate
-from pocketrl.loops.feeds import View
 from pocketrl.loops.game import Episode, Game
 from pocketrl.loops.history import History, Progress
-from pocketrl.loops.program import forget_programs
-from pocketrl.loops.training import Callback, Run, amount
-from pocketrl.memory.transitions import Streams
-from pocketrl.networks import Factory
-from pocketrl.settings import FIXED, SETTINGS, TRACED, Settings
-from pocketrl.state import counter
+from pocketrl.loops.staging import View
+from pocketrl.loops.training import Callback, Run
+from pocketrl.networks.factory import Factory
+from pocketrl.settings import declared
+from pocketrl.validation import number
+
+if TYPE_CHECKING:
+    from pocketrl.export.writing import Export
 
 Path: TypeAlias = str | PathLike[str]
 
 
-class Agent(Learner):
-    """An agent for these Gymnasium spaces. `settings` are the fields of its settings dataclass.
+class Agent:
+    """An agent for these Gymnasium spaces. A subclass names its `algorithm`, whose settings are the keywords here.
 
     `network` is a factory, `(inputs, outputs, seed) -> nn.Module`, in place of the MLP. With `seed=None` the
     operating system picks one. Calls on one agent from several threads take turns.
     """
+
+    algorithm: ClassVar[type[Algorithm]]
+    name: ClassVar[str]  # in messages and file names
+    reference: ClassVar[str]  # what a file calls the class
 
     learn = Renamed("train(env, steps=...)")
     predict = Renamed("policy(obs)")
     load = Renamed("pocketrl.load(path)")
     learning_rate = Renamed("settings.lr, changed by configure(lr=...)")
     num_timesteps = Renamed("steps")
+
+    def __init_subclass__(cls) -> None:
+        kind = getattr(cls, "algorithm", None)
+        if not isinstance(kind, type) or not issubclass(kind, Algorithm):
+            raise UsageError(f"{cls.__name__} needs `algorithm = ...`, a subclass of OffPolicy or OnPolicy.")
+        if idle := [key for key in vars(cls) if callable(getattr(kind, key, None)) and not hasattr(Agent, key)]:
+            raise UsageError(
+                f"{cls.__name__}.{idle[0]} would never be called, since {idle[0]} belongs to the algorithm. Put it in "
+                f"a subclass of pocketrl.algorithms.{kind.__name__}, and name that with `algorithm = ...`."
+            )
+        cls.name = getattr(cls, "name", cls.__name__.lower())
+        cls.reference = cls.name if cls.__module__ == "pocketrl.agents" else f"{cls.__module__}:{cls.__name__}"
 
     def __init__(
         self,
@@ -61,26 +76,33 @@ class Agent(Learner):
         network: Factory | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(observation_space, action_space, SETTINGS[self.name].of(settings), seed, network)
-        self.stream = Streams(1, self.observations.width)  # that of `observe`
-        self.overshoot = counter()
-        self.lock = threading.RLock()
-        self.game = Game(self)
-        self.history = History()
-        self.env_name: str | None = None
-        self.env_args: dict[str, Any] = {}
-        self.trusts_env_name = True
-        self.attachment: Attachment | None = None
-        self.parked: Parked | None = None
+        chosen, seed = self.algorithm.Settings.of(settings), secrets.randbits(32) if seed is None else seed
+        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
+
+    def _hold(self, learner: Learner) -> None:
+        self._learner, self._lock = learner, learner.lock
+        self._game, self._attachment, self.history = Game(learner), Attachment(learner), History()
+        self.observation_space, self.action_space = learner.observations.space, learner.actions.space
 
     @classmethod
     def for_env(cls, env: Any, *, env_args: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """An agent for an environment or its name. A bundled world brings its preset, which `options` override."""
         task = environments.inspect(env, env_args)
-        preset = presets.preset(cls.name, task.name, task.args)
+        preset = presets.preset(cls.algorithm, task.name, task.args)
         agent = cls(task.observation_space, task.action_space, **{**preset.settings, **options})
-        agent.env_name, agent.env_args = task.name, task.args
+        agent._attachment.name, agent._attachment.args, agent._attachment.given = task.name, task.args, task.given
         return agent
+
+    def close(self) -> None:
+        """Close the environments that pocketrl made. The agent stays usable, and opens them again if it must."""
+        with self._lock:
+            self._attachment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     # The library owns the loop
 
@@ -95,8 +117,10 @@ class Agent(Learner):
         callback: Callback | Iterable[Callback] | None = None,
         every: int = 1000,
         progress: bool = False,
-        checkpoint: Path | None = None,
+        checkpoint: Path | Callable[[], None] | None = None,
         checkpoint_seconds: float = 60,
+        evaluate_every: int | None = None,
+        evaluate_episodes: int = 20,
         csv: Path | None = None,
         tensorboard: Path | None = None,
     ) -> History:
@@ -104,27 +128,43 @@ class Agent(Learner):
 
         It stops after `steps` more transitions, after `seconds`, or once the last 20 episodes average
         `target_return`; with none of them, after the preset's steps. Each `callback` gets a `Progress` once per
-        `every` steps and at the end, and returns True to stop. The file `checkpoint` is written every
-        `checkpoint_seconds`, and at the end, even after Ctrl-C or an error. Another call goes on where this stopped.
+        `every` steps and at the end, and returns True to stop. The file `checkpoint` is written (or the function
+        called) every `checkpoint_seconds`, and at the end, even after Ctrl-C or an error. Another call goes on where
+        this stopped. With `evaluate_every` steps, the history's `best` is the policy that scored highest.
         """
         callbacks = [callback] if callable(callback) else list(callback or ())
-        attachment = attach(self, env, env_args)
-        if steps is None and seconds is None and target_return is None:
-            steps = presets.default_steps(self)
+        loop = self._attach(env, env_args)
+        steps = self.default_steps if steps is None and seconds is None and target_return is None else steps
+        if evaluate_every is not None:
+            every = min(
+                number("every", every, 1), evaluate_every := number("evaluate_every", evaluate_every, 1, whole=True)
+            )
+            score = partial(
+                self.evaluate,
+                episodes=number("evaluate_episodes", evaluate_episodes, 1, whole=True),
+                seed=derived_seed(self.seed, "selection"),
+            )
+            callbacks.insert(0, reporters.selecting(evaluate_every, score, partial(self._copy, policy_only=True)))
         run = Run(steps, seconds, target_return, every)
-        save = None if checkpoint is None else partial(self.save, atomic.writable(checkpoint))
+        save = (
+            checkpoint
+            if checkpoint is None or callable(checkpoint)
+            else partial(self.save, atomic.writable(checkpoint))
+        )
         with ExitStack() as logs:
+            if save is not None:
+                callbacks.append(reporters.periodically(number("checkpoint_seconds", checkpoint_seconds), save))
             if csv is not None:
                 callbacks.append(logs.enter_context(reporters.csv_log(csv)))
             if tensorboard is not None:
                 callbacks.append(logs.enter_context(reporters.tensorboard_log(tensorboard)))
-            if save is not None:
-                pause = amount("checkpoint_seconds", checkpoint_seconds, whole=False)
-                callbacks.append(reporters.periodically(pause, lambda _: save()))
-            if progress:
-                callbacks.append(logs.enter_context(reporters.on_screen(self, steps, seconds)))
-            attachment.loop.prepare()
-            return run(self, attachment, callbacks, save)
+            if progress and sys.stderr is not None:
+                title = f"{self.name.upper()} on {self.env_name or 'your environment'}"
+                callbacks.append(logs.enter_context(display(title, Meter(steps, seconds), sys.stderr, self.progress)))
+            loop.prepare()
+            self.history, self._attachment.training = run.history, True
+            logs.callback(setattr, self._attachment, "training", False)
+            return run(self._learner, loop, self.progress, callbacks, save)
 
     def evaluate(
         self,
@@ -134,39 +174,38 @@ class Agent(Learner):
         env_args: Mapping[str, Any] | None = None,
         seed: int | None = None,
         max_steps: int | None = None,
+        temperature: float = 0,
     ) -> Evaluation:
         """Run `policy` on fresh episodes. One is stopped after `max_steps`: by default 10,000, or its time limit."""
-        episodes = amount("episodes", episodes, 1)
-        max_steps = None if max_steps is None else amount("max_steps", max_steps, 1)
-        seed = self.derived_seed("evaluation") if seed is None else amount("seed", seed)
-        env, args = resolve(self, env, env_args)
-        with ExitStack() as made:
-            if isinstance(env, str):
-                made.callback(environments.close, env := environments.make(env, args))
-            require_fit(self, env, environments.task_of(env))
-            if self.attachment is not None:
-                self.attachment.disturb(env)
-            return evaluate(self, env, episodes, seed, max_steps)
+        episodes, temperature = number("episodes", episodes, 1, whole=True), number("temperature", temperature)
+        max_steps = None if max_steps is None else number("max_steps", max_steps, 1, whole=True)
+        seed = derived_seed(self.seed, "evaluation") if seed is None else number("seed", seed, whole=True)
+        with self._attachment.lend(env, env_args) as lent:
+            return evaluate(self._learner, lent, episodes, seed, max_steps, temperature)
 
     # The game owns the loop
 
-    def policy(self, obs: Any, *, mask: Any = None) -> Any:
-        """The best known action for one observation, with no exploration. In `mask`, true means legal."""
-        game = self.game
-        with self.lock:
-            return game.decide(game.best, obs, mask)
+    def policy(self, obs: Any, mask: Any = None, temperature: float = 0) -> Any:
+        """The best known action for one observation or, at `temperature` 1, one drawn from the learned distribution.
 
-    def act(self, obs: Any, *, mask: Any = None) -> Any:
+        In `mask`, true means legal. Training is not affected.
+        """
+        with self._lock:
+            if temperature == 0:
+                return self._game.policy("best", obs, mask)
+            self._game.temperature.data[...] = number("temperature", temperature)
+            return self._game.policy("sample", obs, mask)
+
+    def act(self, obs: Any, mask: Any = None) -> Any:
         """An action to learn from: as `policy`, but by the latest weights, and exploring."""
-        game = self.game
-        with self.lock:
-            return game.decide(game.explore, obs, mask)
+        with self._lock:
+            return self._game.act(obs, mask)
 
-    def scores(self, obs: Any, *, mask: Any = None) -> Array:
+    def scores(self, obs: Any, mask: Any = None) -> Array:
         """What `policy` chooses by, one per action: DQN's Q-values (-inf where illegal), or else probabilities."""
-        with self.lock:
-            self.game.decide(self.game.rate, obs, mask)
-            return np.array(self.game.scores.data[0])
+        with self._lock:
+            self._game.run("rate", obs, mask)
+            return np.array(self._game.scores.data[0])
 
     def observe(
         self,
@@ -181,72 +220,88 @@ class Agent(Learner):
         next_mask: Any = None,
     ) -> None:
         """Record one transition and, with `auto_update`, learn if that is due. Bad input changes nothing."""
-        with self.lock:
-            self.game.observe(obs, action, reward, next_obs, (terminated, truncated), mask, next_mask)
+        with self._lock:
+            self._game.observe(obs, action, reward, next_obs, (terminated, truncated), mask, next_mask)
 
     def episode(self) -> Episode:
         """Open an episode for one character or seat."""
-        return Episode(self)
+        return Episode(self._game)
 
     def update(self, budget_ms: float | None = None) -> int:
         """Do the updates that are due, as far as they fit in `budget_ms` but at least one. Returns how many."""
-        seconds = math.inf if budget_ms is None else amount("budget_ms", budget_ms, whole=False) / 1000
-        with self.lock:
-            return self.game.update(seconds) if seconds else 0
+        seconds = math.inf if budget_ms is None else number("budget_ms", budget_ms) / 1000
+        with self._lock:
+            return self._game.update(seconds) if seconds else 0
 
     def compile(self, env: Any = None) -> None:
         """Compile now what a game's loop calls or, given `env`, what `train` runs there. Nothing is learned."""
-        if env is None:
-            self.game.compile()
-        else:
-            attach(self, env, None).loop.prepare()
+        self._game.compile() if env is None else self._attach(env, None).prepare()
 
     # Looking inside
 
-    @property
-    def steps(self) -> int:
-        """Transitions seen, over all environments."""
-        return int(self.clock.data)
+    steps = property(lambda self: self._learner.steps, doc="Transitions seen, over all environments.")
+    updates = property(lambda self: int(self._learner.algorithm.updates.data), doc="Minibatches learned from.")
+    episodes = property(lambda self: int(self._learner.episodes.data), doc="Training episodes finished.")
+    seed = property(lambda self: self._learner.seed, doc="What all its random numbers follow from.")
+    settings = property(lambda self: self._learner.settings, doc="Its settings, which `configure` changes.")
+    env_name = property(lambda self: self._attachment.name, doc="The name of its own environment, if that has one.")
+    env_args = property(lambda self: self._attachment.args, doc="The arguments that go with `env_name`.")
 
     @property
-    def updates(self) -> int:
-        """Minibatches learned from."""
-        return int(self.update_count.data)
+    def default_steps(self) -> int:
+        """How long `train` runs when it is given no limit."""
+        return presets.preset(self.algorithm, self.env_name, self.env_args).steps
 
     @property
-    def episodes(self) -> int:
-        """Training episodes finished."""
-        return int(self.episode_count.data)
+    def learner(self) -> Learner:
+        """What it holds. `learner.algorithm` has the networks and the experience."""
+        with self._lock:
+            if not self._learner.edits.expected:
+                self._learner.edits.expect()
+                self._recompile()
+        return self._learner
+
+    @property
+    def network(self) -> nn.Module:
+        """The acting network as it is being trained. Changes to its weights, modes and attributes take effect."""
+        return self.learner.algorithm.network
+
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that training changes, live, by its name in a file."""
+        return self.learner.state_dict()
 
     @property
     def runner(self) -> Runner | None:
         """The copies of the Simulator that the agent is training in, if it is one."""
-        return getattr(self.attachment and self.attachment.loop, "runner", None)
+        return getattr(self._attachment.loop, "runner", None)
 
     def progress(self) -> Progress:
         """Where learning stands."""
-        episodes, updates, epsilon = self.episodes, self.updates, self.exploration()
-        mean_return = float(self.recent_returns.data.sum()) / min(episodes, RECENT_EPISODES) if episodes else None
-        loss = float(self.recent_loss.data) if updates else None
-        epsilon_now = None if epsilon is None else float(epsilon)
-        return Progress(self, self.steps, episodes, updates, mean_return, loss, epsilon_now, self.history)
+        learner, episodes, updates = self._learner, self.episodes, self.updates
+        mean_return = float(learner.recent_returns.data.sum()) / min(episodes, RECENT_EPISODES) if episodes else None
+        loss, epsilon = float(learner.recent_loss.data) if updates else None, learner.algorithm.epsilon()
+        share = None if epsilon is None else float(epsilon)
+        return Progress(self, self.steps, episodes, updates, mean_return, loss, share, self.history)
 
     def batch_scores(self, observations: Any) -> Array:
         """`scores` [n, actions] for n observations, batched as a vector environment batches them."""
-        with self.lock:
-            return self.action_scores(self.observations.pack(observations), None).numpy()
+        with self._lock:
+            self._learner.edits.follow()
+            return self._learner.scores(self._learner.observations.pack(observations), None).numpy()
 
     def values(self, observations: Any) -> Array:
         """The discounted return [n] that the agent expects from each of n observations."""
-        with self.lock:
-            return self.state_values(self.observations.pack(observations), None).numpy()
+        with self._lock:
+            self._learner.edits.follow()
+            return self._learner.values(self._learner.observations.pack(observations)).numpy()
 
     def activations(self, obs: Any) -> list[Array]:
         """For one observation: the policy network's input, each hidden layer's output, and the network's own."""
-        view, network = View(1, self.observations, self.actions), self.kept.network
+        view = View(1, self._learner.observations, self._learner.actions)
         view.write_obs(obs)
-        with self.lock, no_grad():
-            features = self.features(view.obs, self.kept)
+        with self._lock, no_grad():
+            self._learner.edits.follow()
+            features, network = (policy := self._learner.policy()).features(view.obs), policy.network
             layers = network.activations(features) if isinstance(network, nn.MLP) else [network(features)]
         return [layer.numpy()[0] for layer in (features, *layers)]
 
@@ -257,53 +312,89 @@ class Agent(Learner):
 
         A new `buffer_size`, `prioritized` or rollout size starts an empty memory. The networks' form can't change.
         """
-        old = self.settings
-        new = type(old).of(asdict(old) | changes)
-        changed = {name: kind for name, kind in old.kinds().items() if getattr(old, name) != getattr(new, name)}
-        if fixed := [name for name, kind in changed.items() if kind == FIXED]:
-            raise SettingError(f"{fixed[0]} can't change once an agent is made; make a new one.")
-        with self.lock:
-            if TRACED in changed.values():
-                self.reshape(new, new.n_envs if "n_envs" in changed else self.stream_count)
-            self.settings = new
-            self.dial.turn(new)
+        with self._lock:
+            if self._learner.configure(changes):
+                self._recompile()
+
+    def explore_again(self) -> None:
+        """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
+        with self._lock:
+            self._learner.explore_again()
 
     def rebuilt(self, **changes: Any) -> Self:
         """A copy with other settings and all that has been learned, but an empty memory."""
-        twin = self.__deepcopy__({})
+        twin = self._copy()
         twin.configure(**changes)
-        twin.reshape(twin.settings, twin.settings.n_envs, empty=True)
+        twin._learner.resize(twin.settings.n_envs, empty=True)
         return twin
-
-    def reshape(self, settings: Settings, streams: int, *, empty: bool = False) -> None:
-        """As `Learner.reshape`, and have every loop compiled afresh."""
-        super().reshape(settings, streams, empty=empty)
-        forget_programs(self.game)
-        if self.attachment is not None:
-            forget_programs(self.attachment.loop)
 
     def save(self, path: Path, policy_only: bool = False) -> None:
         """Write one safetensors file, atomically: all that resuming needs or, with `policy_only`, just the policy."""
-        with self.lock:
-            files.write(path, snapshot.take(self, policy_only))
+        with self._lock:
+            checkpoint.write(path, self._snapshot(policy_only))
 
-    def export(self, path: Path, to: str | None = None, learner: bool = False, **options: Any) -> Any:
-        """Write the policy as C or ONNX (by default, by the suffix) or, with `learner`, the whole learner as C."""
-        return import_module("pocketrl.export").export(self, path, to=to, learner=learner, **options)
+    def export(self, path: Path, to: str | None = None, learner: bool = False, **options: Any) -> "Export":
+        """Write the policy as C or ONNX (by default, by the suffix) or, with `learner`, the whole learner as C.
+
+        The options are `prefix`, `mask`, `temperature`, `doubles` and `ram`, and settings of the exported learner.
+        Print the result for the files written and the memory they need.
+        """
+        from pocketrl.export.writing import export
+
+        with self._lock:
+            title = self.name.upper(), self.env_name
+            return export(self._learner, title, path, to, learner, **options)
+
+    def _attach(self, env: Any, env_args: Mapping[str, Any] | None) -> Any:
+        with self._lock:
+            experience, loop = self._learner.experience, self._attachment.attach(env, env_args)
+            if self._learner.experience is not experience:
+                self._recompile()
+            return loop
+
+    def _recompile(self) -> None:
+        for owner in filter(None, (self._game, self._attachment.loop)):
+            owner.programs.clear()
+
+    def _snapshot(self, policy_only: bool) -> snapshot.Snapshot:
+        header, arrays = snapshot.take(self._learner, policy_only)
+        (name, args), running = self._attachment.identity(), None if policy_only else self._attachment.running()
+        env = {"name": name, "args": args} if name is not None and environments.is_plain(args) else None
+        header |= {"agent": self.reference, "env": env, "world": running and running.world}
+        return snapshot.Snapshot(
+            header, arrays | {f"loop.{k}": x for k, x in (running.arrays if running else {}).items()}
+        )
+
+    @classmethod
+    def _restore(cls, saved: snapshot.Snapshot, network: Factory | None, trusted: bool) -> Self:
+        """The agent of a snapshot. Only a `trusted` one may import the module that its environment's name names."""
+        agent, (header, arrays) = object.__new__(cls), saved
+        agent._hold(snapshot.restore(saved, cls.algorithm, network))
+        attachment = agent._attachment
+        if (env := header["env"]) is not None:
+            attachment.name, attachment.args, attachment.trusted = plain(str(env["name"])), dict(env["args"]), trusted
+        if header["world"] is not None:
+            running = {name.removeprefix("loop."): array for name, array in arrays.items() if name.startswith("loop.")}
+            attachment.saved = SavedEpisodes(str(header["world"]), running)
+        return agent
+
+    def _copy(self, *, policy_only: bool = False) -> Self:
+        with self._lock:
+            twin = self._restore(self._snapshot(policy_only), self._learner.factory, self._attachment.trusted)
+        twin._attachment.given = self._attachment.given
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        rebuild, arguments = self.__reduce__()
-        with self.lock:
-            return rebuild(*arguments)  # type: ignore[no-any-return]
+        return self._copy()
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
-        with self.lock:
-            return snapshot.restore, (snapshot.take(self), self.factory, type(self), self.trusts_env_name)
+        with self._lock:
+            return self._restore, (self._snapshot(False), self._learner.factory, self._attachment.trusted)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "epsilon":
             raise AttributeError("epsilon follows a schedule; fix it with configure(epsilon_end=..., explore_steps=0)")
-        if name in SETTINGS[self.name].__dataclass_fields__:
+        if name in declared(self.algorithm.Settings):
             raise AttributeError(f"{name} is a setting; change it with configure({name}={value!r})")
         super().__setattr__(name, value)
 

@@ -1,10 +1,13 @@
 """Finds environments by name, and says what one is."""
 
 import json
+import random
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
+import numpy as np
 from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
@@ -13,6 +16,10 @@ from pocketrl import imports
 from pocketrl.errors import UsageError
 
 Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
+_CONVERSION = (
+    "Subclass gymnasium.Env, write reset(self, *, seed=None, options=None) to return (obs, info), and have step return "
+    "(obs, reward, terminated, truncated, info); for an old gym environment, shimmy.GymV21CompatibilityV0 does that."
+)
 
 
 class Task(NamedTuple):
@@ -22,6 +29,7 @@ class Task(NamedTuple):
     action_space: Space[Any]
     name: str | None
     args: dict[str, Any]
+    given: Any = None  # the environment itself, if the user made it
 
 
 def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
@@ -36,7 +44,7 @@ def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
         hint = f" For your own class, write {':'.join(name.rsplit('.', 1))}." if dotted else ""
         raise UsageError(f"{error}{hint}") from error
     except (TypeError, LookupError, AssertionError) as error:
-        if not args:
+        if not args and "required" not in str(error):
             raise
         reason = f"it doesn't know {error}" if isinstance(error, KeyError) else str(error).split(" was raised from")[0]
         raise UsageError(f"{name} can't be made with {args}: {reason}") from error
@@ -53,10 +61,23 @@ def make_gym(name: str, args: Mapping[str, Any] | None = None, render_mode: str 
     return make(name, {**(args or {}), "render_mode": render_mode})
 
 
-def close(env: Environment) -> None:
+def close(env: object) -> None:
     """Release an environment that `make` made."""
     if isinstance(env, gymnasium.Env | VectorEnv):
         env.close()
+
+
+def seed_globals(*numbers: int) -> None:
+    """Seed `np.random` and `random`, which some environments draw from. It is for a process of pocketrl's own."""
+    np.random.seed(seed := np.random.SeedSequence(numbers).generate_state(1)[0])
+    random.seed(int(seed))
+
+
+def is_simulation(env: Environment) -> bool:
+    """Whether `env` is known to be one of which any number can be open at once."""
+    return not isinstance(env, gymnasium.Env) or type(env.unwrapped).__module__.startswith(
+        ("gymnasium.", "pocketenvs.")
+    )
 
 
 def inspect(env: Any, args: Mapping[str, Any] | None = None) -> Task:
@@ -69,12 +90,16 @@ def inspect(env: Any, args: Mapping[str, Any] | None = None) -> Task:
         return task_of(made, env, args)
     if args:
         raise UsageError(f"env_args go with an environment's name, and this {type(env).__name__} is already made.")
-    return task_of(env)
+    return task_of(env)._replace(given=env)
 
 
 def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = None) -> Task:
     """The task of `env`, which was made from `name` and `args` if they are given."""
     env = env.simulator if isinstance(env, Runner) else env
+    if not isinstance(env, gymnasium.Env | VectorEnv | Simulator | type) and hasattr(env, "step"):
+        raise UsageError(f"{type(env).__name__} isn't a Gymnasium Env. {_CONVERSION}")
+    if isinstance(env, gymnasium.Env):
+        _require_seed(env)
     if not isinstance(env, gymnasium.Env | VectorEnv | Simulator):
         advice = f"; make one with {env.__name__}()" if isinstance(env, type) else ""
         advice = f"; did you mean steps={env}?" if isinstance(env, int) else f"{advice}."
@@ -100,6 +125,13 @@ def is_plain(args: Mapping[str, Any]) -> bool:
     return True
 
 
+def _require_seed(env: gymnasium.Env[Any, Any]) -> None:
+    try:
+        signature(env.unwrapped.reset).bind(seed=0, **({} if env is env.unwrapped else {"options": None}))
+    except TypeError:
+        raise UsageError(f"{type(env.unwrapped).__name__}.reset must take seed and options. {_CONVERSION}") from None
+
+
 def _registered(env: gymnasium.Env[Any, Any]) -> tuple[str | None, dict[str, Any]]:
     """The name and arguments that make `env` again, which there are none of once it has wrappers of the user's."""
     spec = env.spec
@@ -113,7 +145,7 @@ def _registered(env: gymnasium.Env[Any, Any]) -> tuple[str | None, dict[str, Any
         return None, {}
     args = {key: value for key, value in args.items() if key not in entry.kwargs or entry.kwargs[key] != value}
     if spec.max_episode_steps != entry.max_episode_steps:
-        args["max_episode_steps"] = spec.max_episode_steps
+        args["max_episode_steps"] = spec.max_episode_steps or -1
     if (world := world_name(spec.id)) and "max_episode_steps" in args:
         return None, {}
     return world or spec.id, args

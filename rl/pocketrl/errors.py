@@ -1,5 +1,6 @@
 """The errors that pocketrl raises on purpose."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -39,6 +40,11 @@ class Renamed:
 
     def __get__(self, instance: object, owner: type | None = None) -> None:
         raise AttributeError(f"{self._theirs!r} is Stable-Baselines3's name; here it is {self._ours}")
+
+
+def plain(text: str) -> str:
+    """`text` without colours, and with anything else that could steer a terminal spelled out."""
+    return "".join(x if x.isprintable() or x.isspace() else ascii(x)[1:-1] for x in re.sub(r"\x1b\[[\d;]*m", "", text))
 
 
 def brief(value: object) -> str:

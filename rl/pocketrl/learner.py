@@ -1,296 +1,296 @@
-"""The tensor side of an agent: choose, record, improve. Every loop, and the exported C, calls just these."""
+"""An algorithm, its experience and its policy, behind the few tensor functions that every loop and export calls."""
 
-from __future__ import annotations
-
-import operator
-import secrets
-from typing import Any, ClassVar, NamedTuple
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import Generator, Tensor, check, loop, maximum, nn, optim, when, where, zeros
-from pocketrl import limits, networks
+from pocketautograd import Generator, Setting, Stateful, Tensor, check, loop, maximum, no_grad, when, where, zeros
+from pocketautograd.tree import substituted, tensors_of
+from pocketrl import limits
+from pocketrl.algorithms.base import DIVERGED, Algorithm
+from pocketrl.edits import Edits
 from pocketrl.errors import Diverged, SettingError, UsageError, brief
-from pocketrl.keeper import Brain, Keeper
-from pocketrl.memory.transitions import Streams, Table, Transitions
-from pocketrl.networks import Factory
-from pocketrl.scaling import Moments
-from pocketrl.settings import Settings
+from pocketrl.experience.table import Table
+from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.networks.average import WeightAverage
+from pocketrl.networks.factory import Factory
+from pocketrl.settings import Settings, declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
-from pocketrl.state import Dials, Part, blend, counter
+from pocketrl.validation import number
 
 RECENT_EPISODES = 20
-LR_FLOOR = 0.1
-DIVERGED = "training diverged to a NaN or an infinity; try a lower lr"
+SAMPLING_STREAM = 2  # of random numbers, apart from those of training
 _TAKERS = {"Discrete": "DQN, PPO or REINFORCE", "Box": "SAC, PPO or REINFORCE"}
 
 
-class Choice(NamedTuple):
-    """Raw actions [n, ...] and, from an on-policy agent, their log-probabilities [n]."""
-
-    action: Tensor
-    log_prob: Tensor | None = None
-
-
-class Learner(Part):
-    """The state and tensor functions of an agent. Observations are packed [n, width], and masks [n, actions] or None.
-
-    A subclass writes `build`, `plan`, `allocate`, `choose`, `remember`, `due`, `improve` and `best_action`.
-    """
-
-    name: ClassVar[str]
-    accepts: ClassVar[tuple[str, ...]]
-    average_every: ClassVar[int] = 1  # updates between refreshes of the averaged policy
-    settings: Settings
-    memory: Table
+class Learner(Stateful):
+    """Observations are packed [n, width], masks are [n, actions] or None, and actions are the space's own numbers."""
 
     def __init__(
         self,
+        kind: type[Algorithm],
         observation_space: Space[Any],
         action_space: Space[Any],
         settings: Settings,
-        seed: Any,
+        seed: int,
         network: Factory | None,
     ) -> None:
-        self.settings, self.observation_space, self.action_space = settings, observation_space, action_space
         self.observations, self.actions = Observations(observation_space), actions_of(action_space)
-        if (demand := self.actions.demand) not in self.accepts:
+        if (demand := self.actions.demand) not in kind.accepts:
             batched = " For a vector environment, pass its single_action_space." if demand == "MultiDiscrete" else ""
             raise UsageError(
-                f"{self.name.upper()} can't take {demand} actions ({brief(action_space)}); "
+                f"{kind.__name__.removesuffix('Algorithm')} can't take {demand} actions ({brief(action_space)}); "
                 f"use {_TAKERS.get(demand, 'PPO or REINFORCE')}.{batched}"
             )
-        self.seed = _checked_seed(seed)
-        self.factory, self._networks_made = network, 0
-        self.stream_count = self.settings.n_envs
-        capacity, self.batch_rows = self._checked_plan(self.settings, self.stream_count)
-        self.memory = self.allocate(self.settings, capacity)
+        seed = number("seed", seed, 0, 2**64 - 1, whole=True)
+        self.settings, self.seed, self.factory = settings, seed, network
+        self._mask_columns = self.observations.mask_columns(self.actions.mask_width)
+        self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
+        self.recent_returns, self.stream = zeros(RECENT_EPISODES, np.float64), Streams(1, self.observations)
+        self.sampler = Generator(seed, SAMPLING_STREAM)
 
-        self.dial = Dials(self.settings)
-        self.rng = Generator(self.seed)
-        self.clock, self.update_count, self.episode_count = counter(), counter(), counter()
-        self.exploring_since = counter()
-        self.recent_returns = zeros(RECENT_EPISODES, np.float64)
-        self.recent_loss = zeros(())
-        self.statistics = Moments((self.observations.width,))
-        self.build()
-        self.keeper = Keeper(self.brain, self.average_every) if self.settings.keep_best else None
+        view = copy.copy(settings)  # the algorithm's, with tensors for the live numbers
+        self._live = {name: x.kind for name, x in declared(type(settings)).items() if x.live and x.kind != "bool"}
+        for name, value in ((name, getattr(settings, name)) for name in self._live):
+            object.__setattr__(view, name, Setting(value) if isinstance(value, float) else Tensor(value))
+        with _attributes_read(view) as read:
+            self.algorithm = algorithm = kind(self.observations, self.actions, view, seed, network)
+            algorithm.build()
+        self._fixed = read - self._live.keys()
+        self.streams, algorithm.experience = settings.n_envs, self._experience(settings.n_envs)
+        self._acting = self._policy_attributes()
+        self.average = self._new_average()
+        self.lock, self.edits = threading.RLock(), Edits(algorithm, self._policy_tensors().values(), self.adopt_weights)
+        if network is not None or self.edits.own_code:
+            self.edits.expect()
 
-    # What a subclass writes
+    # Acting
 
-    def build(self) -> None:
-        """Make the networks and optimisers."""
-        raise NotImplementedError
-
-    def plan(self, settings: Settings, streams: int) -> tuple[int, int]:
-        """The transitions to store, and the rows of one update, with that many streams."""
-        raise NotImplementedError
-
-    def allocate(self, settings: Settings, capacity: int) -> Table:
-        """Make an empty memory."""
-        raise NotImplementedError
-
-    def choose(self, obs: Tensor, mask: Tensor | None) -> Choice:
-        """Actions to train with, exploration included."""
-        raise NotImplementedError
-
-    def remember(self, step: Transitions, streams: Streams) -> None:
-        """Put `step` into the memory."""
-        raise NotImplementedError
-
-    def due(self) -> Tensor:
-        """How many calls of `improve` are owed: an int64 scalar."""
-        raise NotImplementedError
-
-    def improve(self) -> None:
-        """Learn from one minibatch. Call it only while `due` is above 0."""
-        raise NotImplementedError
-
-    def best_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        """The best known raw actions [n, ...]. It changes nothing and checks nothing."""
-        raise NotImplementedError
-
-    def action_scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        """Q-values or probabilities [n, actions]."""
-        raise UsageError("Box actions have no scores; policy() gives the action and values() the state's value.")
-
-    def state_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        """The discounted return to expect: [n]."""
-        raise NotImplementedError
-
-    def exploration(self) -> Tensor | None:
-        """The present share of random actions, for an agent that has one."""
-        return None
-
-    def youth(self) -> Tensor:
-        """Falls from 1 to 0 over the setting `explore_steps`."""
-        left = self.dial.explore_steps - (self.clock - self.exploring_since)
-        return maximum(left, 0) / maximum(self.dial.explore_steps, 1)
-
-    # Networks
-
-    def make_network(self, inputs: int, outputs: int, output_gain: float = 1.0) -> nn.Module:
-        """A new network from [n, inputs] to [n, outputs]: the user's kind if there is one, or else an MLP."""
-        self._networks_made += 1
-        seed = self.derived_seed("network", self._networks_made)
-        if self.factory is not None:
-            return networks.custom(self.factory, inputs, outputs, seed)
-        return networks.mlp(self.settings, inputs, outputs, seed, output_gain)
-
-    def set_network(self, outputs: int, output_gain: float = 1.0) -> None:
-        """Make the network that acts."""
-        self.brain = Brain(self.make_network(self.observations.inputs, outputs, output_gain), self.observations.width)
-
-    @property
-    def network(self) -> nn.Module:
-        """The acting network as it is being trained. Its input is `features(obs)`."""
-        return self.brain.network
-
-    @property
-    def kept(self) -> Brain:
-        """The weights and scaling behind `best_action`."""
-        return self.brain if self.keeper is None else self.keeper.shipped
-
-    def features(self, obs: Tensor, brain: Brain | None = None) -> Tensor:
-        """The networks' input [n, inputs], scaled as for `brain` or the live one."""
-        return self.observations.features(obs, (brain or self.brain).scaling if self.settings.normalize else None)
-
-    def decoded(self, action: Tensor) -> Tensor:
-        """Sampled actions as raw ones. No NaN reaches an environment."""
-        if action.dtype.kind == "f":
-            check(action.isfinite(), DIVERGED, Diverged)
-        return self.actions.decode(action)
-
-    # Experience
-
-    def check_state(self, obs: Tensor, mask: Tensor | None) -> None:
-        """Stop unless an action can be chosen."""
+    def check_state(self, obs: Tensor, mask: Tensor | None) -> Tensor | None:
+        """Stop unless an action can be chosen. Returns the legal actions."""
         self.observations.check(obs)
-        if mask is not None:
+        if (mask := self.legal(obs, mask)) is not None:
             check(self.actions.playable(mask), "the mask leaves no legal action", UsageError)
+        return mask
 
-    def checked_best_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        """`best_action`, unless the state is unfit or the answer would be."""
-        self.check_state(obs, mask)
-        action = self.best_action(obs, mask)
-        if action.dtype.kind == "f":
-            check(action.isfinite(), "the observation is so large that the network overflows", UsageError)
-        return action
+    def legal(self, obs: Tensor, mask: Tensor | None) -> Tensor | None:
+        """`mask`, joined with the one inside the observations, if they have one."""
+        if self._mask_columns is None:
+            return mask
+        return obs[:, self._mask_columns] != 0 if mask is None else mask & (obs[:, self._mask_columns] != 0)
+
+    @no_grad()
+    def choose(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Checked actions to train with and, from an on-policy algorithm, their log-probabilities."""
+        mask, features = self.check_state(obs, mask), self.algorithm.features(obs)
+        action = self._decoded(self.algorithm.explore(features, mask), len(obs), DIVERGED, Diverged)
+        return action, self.algorithm.log_prob(features, mask, self.actions.encode(action))
+
+    @no_grad()
+    def best_action(
+        self, obs: Tensor, mask: Tensor | None, temperature: Tensor | float | None = None, rng: Generator | None = None
+    ) -> Tensor:
+        """The policy's checked actions: its best, or else drawn at a `temperature`."""
+        mask, policy = self.check_state(obs, mask), self.policy()
+        options = policy.distribution(policy.features(obs), mask)
+        coded = options.mode() if temperature is None else options.sample(rng or self.sampler, temperature)
+        return self._decoded(coded, len(obs), "the observation is so large that the network overflows", UsageError)
+
+    @no_grad()
+    def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """The policy's Q-values or probabilities [n, actions]."""
+        if not self.actions.mask_width:
+            raise UsageError("Box actions have no scores; policy() gives the action and values() the state's value.")
+        return (policy := self.policy()).scores(policy.features(obs), self.legal(obs, mask))
+
+    @no_grad()
+    def values(self, obs: Tensor) -> Tensor:
+        """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
+        source = self.policy() if self.actions.mask_width and self.experience.overwrites else self.algorithm
+        return source.value(source.features(obs))
+
+    def policy(self) -> Algorithm:
+        """The algorithm as it ships: over the averaged weights, if there are any."""
+        if self.average is None:
+            return self.algorithm
+        policy = copy.copy(self.algorithm)
+        vars(policy).update(substituted({name: vars(policy)[name] for name in self._acting}, self.average.stand_ins))
+        return policy
+
+    def _decoded(self, coded: Tensor, n: int, complaint: str, error: type[Exception]) -> Tensor:
+        if coded.shape != (n, *self.actions.shape):
+            raise UsageError(f"The algorithm gave actions of shape {coded.shape}, not {(n, *self.actions.shape)}.")
+        if coded.dtype.kind == "f":  # no NaN may reach a motor
+            check(coded.isfinite(), complaint, error)
+        return self.actions.decode(coded)
+
+    # Learning
 
     def check_outcome(self, step: Transitions) -> None:
         """Stop unless what the environment answered can be learned from."""
         check(step.reward.isfinite(), "the reward is NaN or infinite", UsageError)
         self.observations.check(step.next_obs, "next observation")
-        if step.next_mask is not None:
+        if (mask := self.legal(step.next_obs, step.next_mask)) is not None:
             message = "the next mask leaves no legal action, though the episode hasn't terminated"
-            check(self.actions.playable(step.next_mask) | step.terminated, message, UsageError)
+            check(self.actions.playable(mask) | step.terminated, message, UsageError)
 
-    def take(self, step: Transitions, streams: Streams) -> None:
-        """`record` a step from outside: check all of it first, and cut a stream that doesn't go on where it was."""
-        self.check_state(step.obs, step.mask)
-        self.actions.check(step.action, step.mask)
+    def observe(self, step: Transitions, streams: Streams) -> None:
+        """`record` a step from outside, once all of it is checked. A jump in a stream's observations cuts its trace."""
+        self.actions.check(step.action, self.check_state(step.obs, step.mask))
         self.check_outcome(step)
-        streams.resume(step.obs)
+        streams.unlink(streams.jumped(step.obs))
         self.record(step, streams)
         streams.obs.assign(step.next_obs)
 
+    @no_grad()
     def record(self, step: Transitions, streams: Streams) -> None:
-        """Learn of one checked step of each stream."""
-        self.remember(step, streams)
-        self.clock += len(step.reward) if step.valid is None else step.valid.sum()
-        if self.settings.normalize and self.observations.scaled:
-            self.statistics.add(step.obs, step.valid)
-            self.statistics.standardise(self.brain.scaling)
+        """Store one checked transition from each stream, and count the episodes that end."""
+        masks: Any = {"mask": self.legal(step.obs, step.mask), "next_mask": self.legal(step.next_obs, step.next_mask)}
+        self.algorithm.store(step._replace(action=self.actions.encode(step.action), **masks), streams)
+        self.algorithm.steps += len(step.reward) if step.valid is None else step.valid.sum()
         done, reward = step.terminated | step.truncated, step.reward
         if step.valid is not None:
             done, reward = done & step.valid, where(step.valid, reward, 0)
         streams.total += reward
+        streams.length += 1 if step.valid is None else step.valid
+
+        def count(stream: Tensor) -> None:
+            self.recent_returns[self.episodes % RECENT_EPISODES] = streams.total[stream]
+            self.episodes += 1
 
         def finish() -> None:
-            loop(len(done), lambda i: when(done[i], lambda: self._count_episode(streams.total[i])))
+            loop(len(done), lambda stream: when(done[stream], lambda: count(stream)))
             streams.cut(done)
 
         when(done.any(), finish)
 
-    def _count_episode(self, episode_return: Tensor) -> None:
-        self.recent_returns[self.episode_count % RECENT_EPISODES] = episode_return
-        self.episode_count += 1
-        if self.keeper is not None:
-            self.keeper.score(episode_return, self.clock)
-            when(self.keeper.lost, self.explore_again)
+    def due(self) -> Tensor:
+        """How many calls of `improve` are owed: an int64 scalar."""
+        return self.algorithm.due()
 
-    # Updates
+    def improve(self) -> None:
+        """Learn from one minibatch. Call it only while `due` is above 0."""
+        loss, updates = self.algorithm.improve(), self.algorithm.updates
+        if not isinstance(loss, Tensor) or loss.shape:
+            raise UsageError(f"An algorithm's update must return its loss, a scalar tensor, not {loss!r}.")
+        self.recent_loss += (loss.detach() - self.recent_loss) * maximum(1 / (updates + 1), 0.02)
+        if self.average is not None:
+            self.average.follow(updates, self.algorithm.average_every)
+        updates += 1
 
-    def descend(self, loss: Tensor, optimizer: optim.Optimizer) -> None:
-        """One gradient step on `loss`, for the parameters of `optimizer` alone. A NaN stops it before any change."""
-        optimizer.zero_grad()
-        loss.backward(inputs=optimizer.parameters)
-        sound = loss.isfinite()
-        if self.settings.max_grad_norm:
-            sound = sound & optim.clip_grad_norm(optimizer.parameters, self.settings.max_grad_norm).isfinite()
-        check(sound, DIVERGED, Diverged)
-        halflife = self.dial.lr_halflife
-        optimizer.lr = self.dial.lr * where(halflife > 0, maximum(halflife / (halflife + self.clock), LR_FLOOR), 1)
-        optimizer.step()
-
-    def count_update(self, loss: Tensor) -> None:
-        """Close an update."""
-        self.recent_loss += (loss.detach() - self.recent_loss) * maximum(1 / (self.update_count + 1), 0.02)
-        if self.keeper is not None:
-            self.keeper.follow(self.update_count)
-        self.update_count += 1
+    def explore_again(self) -> None:
+        """Explore as at first, and drop the stored experience."""
+        self.algorithm.exploring_since.assign(self.algorithm.steps)
+        self.experience.clear()
 
     # State
 
-    def state(self) -> dict[str, Tensor]:
-        """Every tensor that training changes, live, by name."""
-        return self.state_dict()
+    @property
+    def experience(self) -> Table:
+        """The stored transitions."""
+        return self.algorithm.experience  # type: ignore[no-any-return]
+
+    @property
+    def steps(self) -> int:
+        """Transitions seen."""
+        return int(self.algorithm.steps.data)
+
+    def members(self) -> dict[str, Any]:
+        recent = {"episodes": self.episodes, "recent_returns": self.recent_returns, "recent_loss": self.recent_loss}
+        rest = {"overshoot": self.overshoot, "stream": self.stream, "average": self.average}
+        own = {name: value for name, value in vars(self.algorithm).items() if name != "settings"}
+        return self.algorithm.members() | recent | rest | {"experience": self.experience, "own": own}
 
     def policy_state(self) -> dict[str, Tensor]:
-        """The live tensors that `best_action` reads, under the names of their trained counterparts."""
-        return {f"brain.{name}": tensor for name, tensor in self.kept.state_dict().items()}
+        """The tensors that `best_action` reads, under the names of their trained counterparts."""
+        return self._policy_tensors() if self.average is None else self.average.members()
 
-    def adopt(self) -> None:
-        """Make every copy of the brain equal the live one, whose weights have been set from outside."""
-        if self.keeper is not None:
-            blend(self.keeper.average, self.brain)
-            self.keeper.restart()
+    def configure(self, changes: dict[str, Any]) -> bool:
+        """Change settings, and return whether compiled code is now out of date."""
+        old, view = self.settings, self.algorithm.settings
+        new = type(old).of(asdict(old) | changes)
+        changed = [name for name in declared(type(old)) if getattr(old, name) != getattr(new, name)]
+        if fixed := [name for name in changed if name in self._fixed]:
+            raise SettingError(f"{fixed[0]} can't change once an agent is made; make a new one.")
+        traced = [name for name in changed if name not in self._live]
+        vars(view).update({name: getattr(new, name) for name in traced})
+        if stale := any(not declared(type(old))[name].live for name in traced):
+            try:
+                self.resize(new.n_envs if "n_envs" in changed else self.streams)
+            except SettingError:
+                vars(view).update({name: getattr(old, name) for name in traced})
+                raise
+        for name in self._live:
+            getattr(view, name).assign(getattr(new, name))
+        self.settings = new
+        if "keep_best" in changed:
+            self.average = self._new_average()
+        return stale
 
-    def explore_again(self) -> None:
-        """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
-        self.exploring_since.assign(self.clock)
-        self.memory.clear()
-        if self.keeper is not None:
-            self.keeper.restart()
+    def resize(self, streams: int, *, empty: bool = False) -> None:
+        """Fit the experience to the settings and to that many streams. It stays if its tensors keep their shapes."""
+        old, new = self.experience, self._experience(streams)
+        layouts = [{name: x.shape for name, x in table.state_dict().items()} for table in (old, new)]
+        if not empty and layouts[0] == layouts[1]:
+            vars(new).update({name: value for name, value in vars(old).items() if not isinstance(value, int)})
+        else:
+            new.first.assign(old.first + old.count)  # so that no stream's serial number names a row of the new table
+        self.streams, self.algorithm.experience = streams, new
 
-    def reshape(self, settings: Settings, streams: int, *, empty: bool = False) -> None:
-        """Fit the memory and the keeper to `settings` and that many streams."""
-        capacity, rows = self._checked_plan(settings, streams)
-        reprioritized = getattr(settings, "prioritized", False) != getattr(self.settings, "prioritized", False)
-        if empty or reprioritized or capacity != self.memory.capacity:
-            earlier, self.memory = self.memory, self.allocate(settings, capacity)
-            self.memory.follow(earlier)
-        self.stream_count, self.batch_rows = streams, rows
-        if settings.keep_best != (self.keeper is not None):
-            self.keeper = Keeper(self.brain, self.average_every) if settings.keep_best else None
+    def adopt_weights(self) -> None:
+        """Make the average and the target networks equal the live weights."""
+        self.algorithm.sync_targets()
+        if self.average is not None:
+            self.average.restart()
 
-    def _checked_plan(self, settings: Settings, streams: int) -> tuple[int, int]:
-        """`plan`, unless an update would be too large."""
-        capacity, rows = self.plan(settings, streams)
-        size = max(rows, streams) * (self.observations.inputs + sum(settings.hidden) + self.actions.outputs)
+    def _experience(self, streams: int) -> Table:
+        table = self.algorithm.make_experience(streams)
+        units = self.observations.inputs + sum(self.settings.hidden) + self.actions.outputs
+        size = max(table.batch_size, streams) * units
         limits.require(size, limits.ACTIVATIONS, "One batch would hold {} activations", "make it or hidden smaller")
-        return capacity, rows
+        return table
 
-    def derived_seed(self, purpose: str, *numbers: int) -> int:
-        """A seed below 2**31 that is unrelated to those of other purposes, numbers and agent seeds."""
-        return int(np.random.SeedSequence([self.seed, *purpose.encode(), *numbers]).generate_state(1)[0] >> 1)
+    def _policy_attributes(self) -> list[str]:
+        """The algorithm's attributes that hold what its policy reads."""
+        algorithm, width = self.algorithm, self.actions.mask_width
+        if not hasattr(algorithm, "network"):
+            raise UsageError(f"{type(algorithm).__name__}.build must set self.network, the network that acts.")
+        with _attributes_read(algorithm) as read, no_grad():
+            algorithm.distribution(zeros((1, algorithm.inputs)), ~zeros((1, width), bool) if width else None)
+        read -= {"settings", "rng", "experience"}
+        return [name for name, x in vars(algorithm).items() if name in (*read, "network", "scaling") and tensors_of(x)]
+
+    def _policy_tensors(self) -> dict[str, Tensor]:
+        read = set(map(id, tensors_of([vars(self.algorithm)[name] for name in self._acting]).values()))
+        return {name: x for name, x in tensors_of({**self.members(), "average": None}).items() if id(x) in read}
+
+    def _new_average(self) -> WeightAverage | None:
+        self.average = None
+        if not self.settings.keep_best:
+            return None
+        weights = self._policy_tensors()
+        scaling = {name: weights.pop(name) for name in list(weights) if name.startswith("scaling.")}
+        return WeightAverage(weights, scaling)
 
 
-def _checked_seed(seed: Any) -> int:
-    if seed is None:
-        return secrets.randbits(32)
-    if not hasattr(seed, "__index__") or not 0 <= operator.index(seed) < 2**64:
-        raise SettingError(f"seed must be a whole number from 0 to 2**64 - 1, not {seed!r}.")
-    return operator.index(seed)
+@contextmanager
+def _attributes_read(thing: object) -> Iterator[set[str]]:
+    """The names of the attributes of `thing` that are read meanwhile."""
+    kind, names = type(thing), set[str]()
+
+    def read(self: object, name: str) -> Any:
+        names.add(name)
+        return kind.__getattribute__(self, name)
+
+    object.__setattr__(thing, "__class__", type(kind.__name__, (kind,), {"__getattribute__": read}))
+    try:
+        yield names
+    finally:
+        object.__setattr__(thing, "__class__", kind)

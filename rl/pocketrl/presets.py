@@ -1,12 +1,7 @@
 """Tuned settings for the bundled worlds. Any other environment gets the library's defaults."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from typing import Any, NamedTuple
 
 
 class Preset(NamedTuple):
@@ -15,8 +10,6 @@ class Preset(NamedTuple):
     steps: int
     settings: Mapping[str, Any] = {}
 
-
-DEFAULTS = {"dqn": Preset(100_000), "reinforce": Preset(500_000), "ppo": Preset(300_000), "sac": Preset(20_000)}
 
 _SHORT_ROLLOUTS = {"n_envs": 16, "rollout_steps": 64, "epochs": 4, "batch_size": 256, "activation": "relu"}
 _SNAKE = {"n_envs": 8, "train_every": 8, "layer_norm": False}
@@ -70,11 +63,11 @@ def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[st
     return PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name), {})
 
 
-def preset(agent_name: str, env_name: str | None, env_args: Mapping[str, Any]) -> Preset:
-    """The preset of an agent in an environment."""
-    return presets_for(env_name, env_args).get(agent_name, DEFAULTS[agent_name])
-
-
-def default_steps(agent: Agent) -> int:
-    """How many steps `agent` trains for when no number is given."""
-    return preset(agent.name, agent.env_name, agent.env_args).steps
+def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any]) -> Preset:
+    """The preset of a bundled algorithm, or of a subclass of one, in an environment; or else its defaults."""
+    homes = [
+        base.__module__.removeprefix("pocketrl.algorithms.")
+        for base in algorithm.__mro__
+        if "pocketrl." in base.__module__
+    ]
+    return presets_for(env_name, env_args).get(homes[0], Preset(algorithm.default_steps))

@@ -31,7 +31,7 @@ def folder(tmp_path, monkeypatch, pytestconfig):
     # `python -m pytest` puts the checkout on the path, and its envs/ would join the user's namespace package.
     monkeypatch.setattr(sys, "path", [place for place in sys.path if Path(place) != pytestconfig.rootpath])
     yield tmp_path
-    for name in ("envs", "envs.corridor", "rl"):
+    for name in ("envs", "envs.corridor", "rl", "td3", "own"):
         sys.modules.pop(name, None)
 
 

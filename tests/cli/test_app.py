@@ -1,12 +1,11 @@
 import importlib.metadata
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 
 from pocketrl.cli.app import COMMANDS
-from pocketrl.settings import SETTINGS
+from pocketrl.settings import bundled
 
 
 def test_help_and_version_import_nothing_heavy():
@@ -31,9 +30,9 @@ def test_the_package_runs_as_a_module():
 def test_every_setting_is_a_flag_with_its_help(run, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     out = run("train --help").out
-    for setting in (setting for settings in SETTINGS.values() for setting in fields(settings)):
-        assert any(f"--{setting.name.replace('_', '-')} " in line for line in out.splitlines())
-        assert setting.metadata["help"] in out
+    for name, setting in (item for settings in bundled().values() for item in settings.items()):
+        assert any(f"--{name.replace('_', '-')} " in line for line in out.splitlines())
+        assert setting.help in out
 
 
 @pytest.mark.parametrize(

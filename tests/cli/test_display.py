@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pocketrl.cli.chart import MARGIN, chart
-from pocketrl.cli.display import Meter, clock, display
+from pocketrl.loops.chart import MARGIN, chart
+from pocketrl.loops.display import Meter, clock, display
 
 
 def report(done, seconds, mean_return=1.0):

@@ -48,7 +48,7 @@ def test_runs_that_raise_or_crash_leave_the_others_and_are_tried_again(run, fold
     (folder / "fates").write_text("raise crash")
     status, out, err = run(f"{HAUNTED} --seeds 3 --out s")
     assert status == 0 and "leaves out 2 that failed" in out
-    assert "seed 0   failed: ValueError: the door is jammed" in err and "exit status 7" in err
+    assert "seed 0   failed: ValueError: the door is jammed" in err and "process died" in err
     assert "corridor.py" in (folder / err.split("(see ")[1].split(")")[0]).read_text()
     again = run(f"{HAUNTED} --seeds 3 --out s --json").json
     assert (again["performed"], again["recalled"]) == (2, 1)

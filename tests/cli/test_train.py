@@ -1,16 +1,20 @@
 import csv
 import os
 import shlex
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium
 import numpy as np
 import pytest
 
 import pocketrl
 from pocketrl.cli.outputs import claim
+from pocketrl.cli.start import command_line
 from pocketrl.cli.values import count
+from pocketrl.loops.reporters import csv_log
 from pocketrl.presets import preset
 
 CORRIDOR = "envs.corridor:Corridor --agent reinforce"
@@ -38,7 +42,7 @@ def test_a_preset_learns_and_the_commands_it_suggests_work(run):
     scored = run(next_command(out, "Score it") + " --json").json
     assert scored["mean"] >= 475 and len(scored["returns"]) == 100
     more = run(next_command(out, "Train more") + " --steps 2k --json").json
-    assert more["steps"] == scored["steps"] + 2000 >= preset("reinforce", "cartpole", {}).steps + 2000
+    assert more["steps"] == scored["steps"] + 2000 >= preset(pocketrl.REINFORCE.algorithm, "cartpole", {}).steps + 2000
 
 
 def test_flags_override_the_config(run, folder):
@@ -113,7 +117,7 @@ def test_own_code_trains_and_is_imported_only_when_typed(run, refused, folder):
     assert "--network" in refused("eval corridor-reinforce.safetensors --env envs.corridor:Corridor")
     (folder / "trap.py").write_text("open('sprung', 'w')")
     agent = pocketrl.make_agent("cartpole")
-    agent.env_name = "trap:Env"
+    agent._attachment.name = "trap:Env"
     agent.save("trapped")
     (folder / "env.toml").write_text("env = 'trap:Env'")
     (folder / "network.toml").write_text("env = 'cartpole'\nnetwork = 'trap:net'")
@@ -159,7 +163,7 @@ def test_a_signal_stops_training_and_keeps_what_was_learned(launch, name):
 
 
 def test_without_llvmlite_it_says_how_long_it_will_take(launch):
-    first = "sys.modules['llvmlite'] = None; import pocketrl.cli.display as d; d.FIRST_LINE_SECONDS = 0"
+    first = "sys.modules['llvmlite'] = None; import pocketrl.loops.display as d; d.FIRST_LINE_SECONDS = 0"
     process = launch("train snake --log-every 1M", first)
     title, line = process.stdout.readline(), process.stdout.readline()
     process.kill()
@@ -194,3 +198,94 @@ def test_a_disk_that_fills_is_reported_once_with_the_last_checkpoint(run, monkey
     status, out, err = run("train cartpole --steps 20k --log-every 2k --checkpoint-seconds 1e-9 --out agent")
     assert (status, err.count("No space left")) == (2, 1)
     assert "Saved to agent as it was at step 2,000" in out and pocketrl.load("agent").steps == 2000
+
+
+def test_an_algorithm_of_the_users_trains_resumes_sweeps_and_exports(run, refused, folder, pytestconfig):
+    shutil.copy(pytestconfig.rootpath / "examples" / "td3.py", folder)
+    small = "--hidden 8 --batch-size 8 --warmup 50 --steps 100"
+    out = run(f"train pendulum --agent td3.py:TD3 {small} --policy-delay 3").out
+    more = run(next_command(out, "Train more") + " --steps 10 --target-noise 0.5 --json").json
+    assert (more["steps"], more["settings"]["policy_delay"], more["settings"]["target_noise"]) == (110, 3, 0.5)
+    assert "--agent" in refused("eval pendulum-td3.safetensors")
+    assert run(next_command(out, "Score it") + " --episodes 1 --temperature 1").status == 0
+    assert "TD3 learner" in run("export pendulum-td3.safetensors --agent td3:TD3 --learner").out
+    assert "--policy-delay" in run("train --agent td3:TD3 --help").out
+
+    (folder / "space.toml").write_text("policy_delay = [3]")
+    out = run(f"sweep pendulum --agent td3:TD3 {small} --space space.toml --trials 1 --seeds 1 --jobs 1").out
+    again = next_command(out, "Train again")
+    assert run(f"{again} --json").json["settings"]["policy_delay"] == 3
+    assert "imports only what is typed" in refused(again.partition(" --agent")[0])
+
+
+def test_periodic_evaluation_saves_the_best_beside_the_last(run):
+    result = run("train cartpole --steps 8k --eval-every 2k --json").json
+    assert result["best"]["file"] == "cartpole-reinforce-best.safetensors"
+    assert pocketrl.load(result["best"]["file"]).steps == result["best"]["steps"]
+    assert pocketrl.load(result["file"]).steps == 8000
+
+
+def test_out_never_replaces_a_map_or_a_read_only_agent(run, refused, folder):
+    for name in ("maze.txt", "maze", "notes.txt"):
+        (folder / name).write_text("S.G")
+    for layout, out in [("maze.txt", "maze.txt"), ("maze", "./maze"), ("maze", "notes.txt")]:
+        assert "isn't an agent" in refused(f"train gridworld --env-arg layout={layout} --out {out}")
+    run("train cartpole --steps 1k --out agent.bin")
+    assert run("train cartpole --steps 1k --out agent.bin").status == 0
+    (folder / "agent.bin").chmod(0o444)
+    assert "read-only" in refused("train cartpole --out agent.bin")
+
+
+def test_a_kill_before_the_first_checkpoint_leaves_no_file(launch, folder):
+    process = launch("train cartpole --steps 1e12")
+    assert "Training" in process.stdout.readline()
+    process.kill()
+    assert not list(folder.glob("*safetensors*"))
+
+
+def test_it_says_when_nothing_was_learned_or_no_episode_ended(run):
+    assert "Nothing was learned" in run("train cartpole --agent ppo --steps 2000").out
+    assert "time limit" in run("train MountainCar-v0 --env-arg max_episode_steps=-1 --agent reinforce --steps 1k").out
+
+
+def test_a_seed_covers_the_global_generators(run, folder):
+    (folder / "own.py").write_text(
+        "import random, numpy, gymnasium\n"
+        "def make(): return gymnasium.wrappers.TransformReward(gymnasium.make('CartPole-v1'),"
+        " lambda _: random.random() + numpy.random.rand())"
+    )
+    means = [
+        run(f"train own:make --agent reinforce --steps 200 --seed {x} --json").json["mean_return"] for x in (3, 3, 4)
+    ]
+    assert means[0] == means[1] != means[2]
+
+
+def test_names_in_files_and_warnings_are_plain_text(run, refused):
+    agent = pocketrl.make_agent("cartpole")
+    agent._attachment.name = "\x1b[31mred\x1b]0;title\x07"
+    agent.save("agent")
+    assert not {"\x1b", "\x07"} & set(refused("eval agent"))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's devices")
+def test_odd_outputs(launch, run, refused, folder):
+    assert launch("train CartPole-v0 --steps 9 --out a", "import os; os.close(1); sys.stdout = None").wait() == 0
+    out, err = launch("train CartPole-v0 --steps 9 --csv /dev/stdout").communicate()
+    assert "steps,seconds" in out and "out of date" in err and "\x1b" not in err
+    assert "/dev/full: No space left" in refused("train cartpole --csv /dev/full")
+    with csv_log(folder / "m.csv"):
+        assert "Another run" in refused("train cartpole --csv m.csv")
+
+
+def test_an_id_that_lacks_an_argument_or_its_package(refused, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Needy-v0", lambda level: None)
+    monkeypatch.setitem(gymnasium.registry, "Needy-v0", spec)
+    assert "'level'" in refused("train Needy-v0")
+    assert "package:Absent-v0" in refused("train Absent-v0")
+
+
+def test_a_command_is_quoted_for_windows(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "name", "nt")
+        line = command_line("play", "a&b", "runs\\a.safetensors")
+    assert line == 'pocketrl play "a&b" runs\\a.safetensors'

@@ -83,11 +83,12 @@ def test_the_printed_sizes_are_those_of_a_cortex_m4_build(kind, action_space, le
 
 def test_the_browser_steps_of_the_docs_give_the_python_action(tmp_path, run):
     require("clang", "wasm-ld", "node")
-    if not Path("/usr/lib/wasm32-wasi").exists():
-        pytest.skip("wasi-libc isn't installed")
+    runtime = run("clang", "--target=wasm32-wasi", "-print-libgcc-file-name").strip()
+    if not Path("/usr/lib/wasm32-wasi").exists() or not Path(runtime).exists():
+        pytest.skip("wasi-libc or clang's wasm32 runtime isn't installed")
     page = (ROOT / "docs" / "devices.md").read_text("utf-8")
     agent = PPO.for_env("cartpole", hidden=(8,))
-    agent.kept.network.layers[-1].bias.assign(0)  # so that the action depends on the observation
+    agent.learner.policy().network.layers[-1].bias.assign(0)  # so that the action depends on the observation
     agent.export(tmp_path / "brain.c")
     run("sh", "-c", re.search(r"```sh\n(clang --target=wasm32.*?)```", page, re.DOTALL)[1], cwd=tmp_path)
     obs = np.random.default_rng(0).normal(size=(50, 4))

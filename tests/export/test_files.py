@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
@@ -30,7 +31,7 @@ def test_hostile_text_changes_only_comments(tmp_path, run, warnings):
     paths = []
     for text, name in ("plain", "plain.c"), (HOSTILE, 'we"ird *é?\\ $p.c' if os.name == "posix" else "é $p.c"):
         agent = DQN(Dict({text: Box(-1, 1, (2,))}), Discrete(2), hidden=(4,))
-        agent.env_name = text
+        agent._attachment.name = text
         paths.append(agent.export(tmp_path / name, prefix="brain").paths)
     assert [code_of(path) for path in paths[0]] == [code_of(path) for path in paths[1]]
     run("cc", "-std=c99", *warnings, "-fsyntax-only", *paths[1])
@@ -84,14 +85,13 @@ def test_clang_has_no_warnings(tmp_path, run, warnings):
     run("clang", "-std=c99", *warnings, "-fsyntax-only", *sources)
 
 
-def test_a_stale_header_and_fast_math_stop_the_build(tmp_path, run):
+def test_a_stale_header_stops_the_build(tmp_path, run):
     source, header = small().export(tmp_path / "brain.c").paths
     run("cc", "-fsyntax-only", source)
 
     def complaint(*flags):
         return subprocess.run(["cc", "-fsyntax-only", *flags, source], capture_output=True, text=True).stderr
 
-    assert "without fast math" in complaint("-ffast-math")
     stale = header.read_text()
     small(seed=1).export(source)
     header.write_text(stale)
@@ -149,7 +149,7 @@ def using(layer):
 
 def diverged():
     agent = small()
-    agent.kept.network.layers[0].bias.data[0] = np.nan
+    agent.learner.policy().network.layers[0].bias.data[0] = np.nan
     return agent
 
 
@@ -187,7 +187,7 @@ def test_the_command_exports_a_trained_file(tmp_path, monkeypatch, capsys):
         assert main(["export", "pole.safetensors", *flags.split()]) == 0
     printed = capsys.readouterr().out
     assert "Flash: about" in printed and "RAM:   about 64.0 KB" in printed and "learns from 8 at a time" in printed
-    assert "keeper" not in (tmp_path / "pole.h").read_text()
+    assert "average" not in (tmp_path / "pole.h").read_text()
 
     obs = np.random.default_rng(0).normal(0, 0.2, (200, 4)).astype(np.float32)
     served = onnxruntime.InferenceSession("pole.onnx").run(None, {"obs": obs})[0]
@@ -201,4 +201,14 @@ def test_the_command_exports_a_trained_file(tmp_path, monkeypatch, capsys):
 
 
 def test_the_command_is_light_to_import(run):
-    assert run(sys.executable, "-c", "import sys, pocketrl.export.command; print('numpy' in sys.modules)") == "False\n"
+    assert run(sys.executable, "-c", "import sys, pocketrl.cli.export; print('numpy' in sys.modules)") == "False\n"
+
+
+def test_ram_as_text_the_export_macro_and_the_opset(tmp_path, run):
+    exported = small().export(tmp_path / "brain.c", learner=True, ram="64KB")
+    assert 63 * 1024 < exported.ram <= 64 * 1024
+    visible = '-DBRAIN_API=__attribute__((visibility("default")))'
+    run("cc", "-shared", "-fPIC", "-fvisibility=hidden", visible, "brain.c", "-o", "brain.so", cwd=tmp_path)
+    names = set(re.findall(r" T brain_(\w+)", run("nm", "-D", "brain.so", cwd=tmp_path)))
+    assert names == {"policy", "error", "init", "act", "observe", "update", "due", "best", "check"}
+    assert onnx.load(small().export(tmp_path / "brain.onnx").paths[0]).opset_import[0].version == 15

@@ -28,7 +28,7 @@ def eager(monkeypatch):
 
 def experience(agent, steps, seed):
     """Observation, mask, reward, next observation, next mask and the two ending flags, in short episodes."""
-    rng, width = np.random.default_rng(seed), agent.actions.mask_width
+    rng, width = np.random.default_rng(seed), agent.learner.actions.mask_width
 
     def situation():
         mask = (rng.random(width) < 0.7) | (np.arange(width) % 2 == 0)
@@ -69,7 +69,7 @@ def learners(tmp_path_factory, build):
 
 
 def blank_action(agent):
-    return np.zeros(agent.actions.shape or 1, np.float32 if agent.actions.kind == "Box" else np.int32)
+    return np.zeros(agent.learner.actions.shape or 1, np.float32 if agent.learner.actions.kind == "Box" else np.int32)
 
 
 def drive(brain, state, agent, steps):
@@ -92,7 +92,7 @@ def test_the_c_learner_follows_the_python_one(name, learners):
     expected = [np.ravel(live(twin, step)) for step in steps]
     np.testing.assert_allclose(drive(brain, state, agent, steps), expected, atol=1e-4)
 
-    assert brain.read(state, "update_count") == twin.updates >= agent.updates + 6
+    assert brain.read(state, "updates") == twin.updates >= agent.updates + 6
     learned = {
         key: x for key, x in twin.state().items() if re.search("weight|bias|optimizer|scaling|log_s|log_t|rng", key)
     }
@@ -101,7 +101,7 @@ def test_the_c_learner_follows_the_python_one(name, learners):
             np.testing.assert_allclose(brain.read(state, field), tensor.numpy(), rtol=1e-3, atol=2e-5, err_msg=key)
         else:
             np.testing.assert_array_equal(tensor.numpy(), agent.state()[key].numpy(), err_msg=f"{key} is const in C")
-    moved = brain.read(state, "brain_network_layers_0_weight") - agent.network.layers[0].weight.numpy()
+    moved = brain.read(state, "network_layers_0_weight") - agent.network.layers[0].weight.numpy()
     assert np.abs(moved).max() > 1e-3
 
     best, frozen = blank_action(agent), blank_action(agent)
@@ -201,8 +201,8 @@ def test_ram_chooses_the_largest_replay_that_fits(tmp_path):
     agent = DQN(Box(-5, 5, (4,)), Discrete(2), hidden=(64, 64), batch_size=32, buffer_size=200_000)
     exported = agent.export(tmp_path / "brain.c", learner=True, ram=256 * 1024)
     assert 255 * 1024 < exported.ram <= 256 * 1024
-    assert exported.fields["memory_reward"].size > 1000
-    assert agent.memory.capacity == 200_000
+    assert exported.fields["experience_reward"].size > 1000
+    assert agent.learner.experience.capacity == 200_000
     with pytest.raises(UsageError, match=r"needs [\d,]+ bytes of RAM, not 65,536; lower buffer_size"):
         agent.export(tmp_path / "small.c", learner=True, ram=64 * 1024)
     assert not list(tmp_path.glob("small.*"))

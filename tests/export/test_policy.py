@@ -69,10 +69,10 @@ def test_python_c_and_onnx_choose_the_same_actions(case, tmp_path, build):
     batch = many.sample()
     obs = packed(observation_space, batch)
     # Only the kept weights are changed, so an export of the live ones would disagree.
-    for parameter in agent.kept.network.parameters():
+    for parameter in agent.learner.policy().network.parameters():
         parameter.data[...] = rng.normal(size=parameter.shape) * (0.3 if parameter.ndim == 2 else 0.1)
-    agent.kept.scaling.shift.assign(obs.mean(0))
-    agent.kept.scaling.scale.assign(4 / obs.std(0))  # far enough out to be clipped
+    agent.learner.policy().scaling.shift.assign(obs.mean(0))
+    agent.learner.policy().scaling.scale.assign(4 / obs.std(0))  # far enough out to be clipped
 
     masked = not isinstance(action_space, Box)
     masks = random_masks(action_space, rng) if masked else None
@@ -124,7 +124,57 @@ def test_bad_input_gets_a_code_and_leaves_the_output_alone(tmp_path, build):
 
 def test_an_overflow_is_an_error_and_not_an_action(tmp_path, build):
     agent = SAC(Box(-np.inf, np.inf, (1,)), BOUNDS, hidden=(8,), normalize=False)
-    agent.kept.network.layers[0].weight.assign(10)
+    agent.learner.policy().network.layers[0].weight.assign(10)
     brain, out = build(agent.export(tmp_path / "brain.c")), np.float32([1, 10])
-    assert b"overflowed" in brain.error(brain.policy(np.float32([3e38]), None, out))
+    assert b"overflows" in brain.error(brain.policy(np.float32([3e38]), None, out))
     assert out.tolist() == [1, 10]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    "flags", ["-O2 -funsafe-math-optimizations", "-O3 -ffast-math -fno-finite-math-only", "-Ofast"]
+)
+def test_fast_math_changes_no_action_and_lets_no_nan_in(compiler, flags, tmp_path, run):
+    obs = np.float32([[0.3, -1], [40, 2], [-900, 900], [np.nan, 0], [0, -np.inf]])
+    for activation in ("sigmoid", "softplus"):
+        agent = SAC(Box(-np.inf, np.inf, (2,)), Box(-1, 1, (1,)), hidden=(8,), activation=activation, normalize=False)
+        agent.network.layers[-1].weight.assign(
+            np.linspace(-0.01, 0.02, 8)[:, None] * (50 if activation == "sigmoid" else 1)
+        )
+        agent.export(tmp_path / "brain.c")
+        (tmp_path / "obs").write_bytes(obs.tobytes())
+        (tmp_path / "main.c").write_text("""
+            #include <stdio.h>
+            #include "brain.c"
+            int main(void) {
+                float obs[2], out = 0;
+                for (FILE *file = fopen("obs", "rb"); fread(obs, 4, 2, file);) {
+                    const int code = brain_policy(obs, 0, &out);
+                    printf("%f ", code ? code : out);
+                }
+            }
+        """)
+        run(compiler, *flags.split(), "main.c", "-lm", "-o", "main", cwd=tmp_path)
+        expected = [*(agent.policy(x).item() for x in obs[:3]), 16, 16]
+        np.testing.assert_allclose(np.float32(run("./main", cwd=tmp_path).split()), expected, atol=1e-4)
+
+
+def test_a_policy_exported_at_a_temperature_samples(tmp_path, build):
+    agent = PPO(Dict(action_mask=MultiBinary(3)), Discrete(3), hidden=(4,))
+    agent.network.layers[-1].bias.assign(np.log([1, 9, 3]))
+    brain, out = build(agent.export(tmp_path / "brain.c", temperature=1)), np.zeros((2, 2000, 1), np.int32)
+    obs, seed = np.float32([1, 0, 1]), np.uint64([7])
+    assert not any(
+        brain.policy(obs, None, own) or brain.sample(seed, obs, None, given) for own, given in zip(*out, strict=True)
+    )
+    for drawn in out:
+        assert np.bincount(drawn[:, 0]) / 2000 == pytest.approx([0.25, 0, 0.75], abs=0.03)
+    assert not np.array_equal(*out)
+
+
+def test_a_float64_box_gets_floats_inside_it_unless_they_are_too_coarse(tmp_path, build):
+    for low, high, dtype in [(0.1, 0.3, np.float32), (1e9, 1e9 + 10, np.float64)]:
+        agent, out = PPO(Box(0, 1, (1,)), Box(low, high, (2,), np.float64), hidden=(4,)), np.zeros(2, dtype)
+        agent.network.layers[-1].bias.assign([-9, 9])
+        assert build(agent.export(tmp_path / f"b{out.itemsize}.c")).policy(np.float32([0]), None, out) == 0
+        assert low <= float(out[0]) < low + 1e-7 * 2 and high - 2e-7 < float(out[1]) <= high

@@ -10,7 +10,6 @@ from gymnasium import spaces
 from pocketautograd import full, where, zeros
 from pocketenvs import Simulator
 from pocketrl import AGENTS
-from pocketrl.files.snapshot import take
 
 ONE = spaces.Box(0, 1, (1,), np.float32)
 SMALL = {
@@ -34,7 +33,7 @@ def small_for(name, env, **settings):
 
 def state(agent):
     """Copies of all the agent's tensors, but for unused rows of its memory and the simulator's own state."""
-    return {name: array.copy() for name, array in take(agent).arrays.items() if not name.startswith("loop.")}
+    return {name: array.copy() for name, array in agent._snapshot(False).arrays.items() if not name.startswith("loop.")}
 
 
 def differences(first, second):
@@ -45,7 +44,7 @@ def differences(first, second):
 
 
 def stored(agent, column):
-    return getattr(agent.memory, column).numpy()[1 : agent.memory.rows_used()]
+    return agent._learner.experience.arrays()[column][1:].copy()
 
 
 class Bandit(gymnasium.Env):

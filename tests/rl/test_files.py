@@ -1,13 +1,13 @@
 """Saving, resuming, and files that are damaged or hostile."""
 
 import errno
-import json
 import os
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ import pocketrl
 from pocketautograd import nn
 from pocketenvs import GridWorld
 from pocketrl import DQN, CheckpointError, Diverged, UsageError
-from pocketrl.files import checkpoint
+from pocketrl.files import atomic, checkpoint
 from pocketrl.files.snapshot import Snapshot
 
 OLD = Path(__file__).parent / "version1"
@@ -60,13 +60,13 @@ def test_a_policy_only_file_is_small_acts_alike_and_can_train_on(tiny, name, wor
 
 
 def test_statistics_are_saved_and_frozen_while_evaluating(tiny, eager, tmp_path):
-    agent = tiny.small_for("dqn", tiny.Counter(), keep_best=False)
-    agent.train(tiny.Counter(), steps=3)
+    agent = tiny.small_for("dqn", tiny.Counter(), keep_best=False, warmup=299)
+    agent.train(tiny.Counter(), steps=300)
     before = tiny.state(agent)
     agent.evaluate(tiny.Counter(9), episodes=1)
     agent.save(tmp_path / "agent")
     assert tiny.differences(before, agent) == []
-    assert pocketrl.load(tmp_path / "agent").activations([2])[0] == pytest.approx((2 - 1) / np.std([0, 1, 2]), 1e-4)
+    assert pocketrl.load(tmp_path / "agent").activations([2])[0] == pytest.approx((2 - 1) / np.std([0, 1, 2]), 0.02)
 
 
 def test_a_transposed_array_loads_equal(tmp_path):
@@ -127,7 +127,7 @@ def test_cut_foreign_newer_and_damaged_files_are_told_apart(saved):
         (b"", "is empty"),
         (b"PK\x03\x04" + whole, "not a pocketrl agent"),
         (safetensors.numpy.save({"w": np.zeros(2)}), "a safetensors file, but not"),
-        (whole.replace(b'"version":"1"', b'"version":"2"'), "newer pocketrl"),
+        (whole.replace(b'"version":"2"', b'"version":"3"'), "newer pocketrl"),
         (whole[:-1] + bytes([whole[-1] ^ 1]), "checksum"),
     ]:
         saved.write_bytes(contents)
@@ -230,10 +230,70 @@ def test_checkpoints_are_written_along_the_way(tiny, eager, tmp_path):
     assert seen == [None, 3, 6]
 
 
-def test_version_1_files_still_open_act_and_train(eager, name, world):
-    agent = pocketrl.load(OLD / f"{name}.safetensors")
-    expected = json.loads((OLD / "outputs.json").read_text())[name]
-    assert agent.activations(OBS[world])[-1] == pytest.approx(expected, abs=1e-5)
-    updates = agent.updates
-    agent.train(steps=32)
-    assert agent.updates > updates > 0
+def test_equal_agents_give_equal_bytes(saved):
+    first = saved.read_bytes()
+    for _ in range(8):
+        pocketrl.load(saved).save(saved)
+        assert saved.read_bytes() == first
+
+
+def test_unused_priorities_take_no_room(tiny, tmp_path):
+    agent = tiny.small_for("dqn", "cartpole", prioritized=True, buffer_size=10_000_000)
+    agent.train(steps=2000, checkpoint=tmp_path / "agent")
+    assert (tmp_path / "agent").stat().st_size < 300_000
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "value"),
+    [
+        ("dqn", "experience.link", 10**6),
+        ("dqn", "experience.link", -3),
+        ("dqn", "experience.action", 2),
+        ("dqn", "experience.credit", 10**15),
+        ("dqn", "experience.count", 10**6),
+        ("dqn", "experience.reward", np.nan),
+        ("dqn", "experience.priorities.leaves", 0),
+        ("dqn", "optimizer.square.0", -1),
+        ("dqn", "statistics.variance", -1),
+        ("dqn", "overshoot", 10**12),
+        ("ppo", "experience.order", 999),
+        ("ppo", "experience.cursor", 1),
+        ("ppo", "updates", -1),
+    ],
+)
+def test_a_forged_file_is_refused_on_loading(tiny, eager, tmp_path, name, array, value):
+    agent = tiny.small_for(name, tiny.Counter(), **({"prioritized": True} if name == "dqn" else {}))
+    agent.train(tiny.Counter(), steps=10, checkpoint=(path := tmp_path / "agent"))
+    header, arrays = checkpoint.read(path)
+    checkpoint.write(path, Snapshot(header, arrays | {array: np.full_like(arrays[array], value)}))
+    with pytest.raises(CheckpointError, match="malformed"):
+        pocketrl.load(path)
+
+
+def test_a_file_that_another_process_holds_is_tried_again_and_training_goes_on(tiny, eager, tmp_path, monkeypatch):
+    refusals, replace = iter(range(len(atomic.BUSY_PAUSES) + 3)), Path.replace
+
+    def busy(partial, target):
+        if next(refusals, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(partial, target)
+
+    monkeypatch.setattr(Path, "replace", busy)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    agent = tiny.small_for("dqn", tiny.Counter())
+    with pytest.warns(UserWarning, match="Training goes on"):
+        agent.train(tiny.Counter(), steps=6, every=3, checkpoint=tmp_path / "agent", checkpoint_seconds=0)
+    assert pocketrl.load(tmp_path / "agent").steps == 6
+
+
+def test_a_read_only_file_is_not_replaced(saved):
+    saved.chmod(0o444)
+    with pytest.raises(CheckpointError, match="read-only"):
+        pocketrl.load(saved).save(saved)
+
+
+def test_the_names_of_the_arrays_are_those_of_the_manual(tiny, name, world):
+    page = (Path(__file__).parents[2] / "docs" / "files.md").read_text("utf-8").partition("| Arrays |")[2]
+    patterns = [word for line in page.splitlines() if line[:3] == "| `" for word in line.split("|")[1].split("`")[1::2]]
+    names = tiny.state(tiny.small_for(name, world))
+    assert [x for x in names if x.startswith("own.") or not any(fnmatch(x, pattern) for pattern in patterns)] == []

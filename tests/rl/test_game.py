@@ -45,8 +45,9 @@ def test_five_characters_never_chain_their_returns(tiny, backend):
             life.reward(10**number / 2)
         elif frame == 2 * number + 1:
             life.end() if number % 2 else life.truncate([number])
-    assert agent.recent_returns.tolist()[:5] == [1, 20, 300, 4000, 50_000]
-    batch = agent.memory.sample(agent.rng, 500, agent.dial.gamma, 5)
+    assert agent.learner.recent_returns.tolist()[:5] == [1, 20, 300, 4000, 50_000]
+    agent.configure(batch_size=500)
+    batch = agent.learner.algorithm.next_batch()
     found = set(zip(batch.obs.numpy()[:, 0], batch.reward.tolist(), batch.discount.tolist(), strict=True))
     assert found == {(n, count * 10**n, 1 - n % 2) for n in range(5) for count in range(1, n + 2)}
 
@@ -78,12 +79,12 @@ def test_n_step_returns_stop_before_an_exploring_move(tiny, eager):
 
 @pytest.mark.parametrize("prioritized", [False, True])
 def test_exploring_again_leaves_nothing_of_the_old_world_to_replay(tiny, eager, prioritized):
-    agent = tiny.small("dqn", LINE, prioritized=prioritized, auto_update=False)
+    agent = tiny.small("dqn", LINE, prioritized=prioritized, auto_update=False, normalize=False)
     play(agent, 20)
     agent.explore_again()
     agent.observe([500], 0, 1, [501])
     assert agent.update() == 0
-    assert set(agent.next_batch().obs.numpy()[:, 0]) == {500}
+    assert set(agent.learner.algorithm.next_batch().obs.numpy()[:, 0]) == {500}
 
 
 def test_an_overflowing_network_gives_an_error_rather_than_a_nan_action(tiny):
@@ -121,7 +122,7 @@ def test_a_life_survives_a_bad_observation(tiny, eager):
     [
         ({"reward": np.nan}, "finite, not nan"),
         ({"reward": [1, 2]}, "one number"),
-        ({"obs": 4}, "outside its space.*10 to 13: 4"),
+        ({"obs": 4}, "outside its space.*10 to 13: obs is 4"),
         ({"obs": 10.5}, "whole numbers"),
         ({"obs": (10, {})}, r"obs, info = env.reset\(\)"),
         ({"next_obs": np.inf}, "next observation has a NaN"),
@@ -170,10 +171,11 @@ def test_a_copy_goes_on_alike_and_apart(tiny, name):
 def test_configure_turns_dials_without_compiling(tiny):
     agent = tiny.small("dqn", LINE)
     play(agent, 20)
-    program, weights = agent.game.explore, agent.network.layers[0].weight.numpy()
+    weights = agent.network.layers[0].weight.numpy()
+    program = agent._game.programs["explore"]
     agent.configure(lr=0, epsilon_end=0, explore_steps=0)
     play(agent, 20)
-    assert agent.game.explore is program
+    assert agent._game.programs["explore"] is program
     assert np.array_equal(agent.network.layers[0].weight.numpy(), weights)
     assert len({agent.act(ZERO) for _ in range(50)}) == 1
 
@@ -182,7 +184,7 @@ def test_configure_changes_sizes_and_refuses_the_networks_form(tiny, eager):
     agent = tiny.small("dqn", LINE)
     play(agent, 20)
     agent.configure(batch_size=4)
-    assert (len(agent.next_batch().reward), len(tiny.stored(agent, "obs"))) == (4, 20)
+    assert (len(agent.learner.algorithm.next_batch().reward), len(tiny.stored(agent, "obs"))) == (4, 20)
     with pytest.raises(UsageError, match="hidden can't change"):
         agent.configure(lr=0.5, hidden=(8,))
     assert agent.settings.lr != 0.5
@@ -239,7 +241,7 @@ def test_an_agent_can_be_sent_to_another_process(tiny, method):
 def test_a_dropped_agent_is_freed(tiny):
     agent = tiny.small_for("dqn", "cartpole", n_envs=3)
     agent.train(steps=100)
-    memory = weakref.ref(agent.memory.obs.data)
+    memory = weakref.ref(agent._learner.experience["obs"].data)
     del agent
     gc.collect()
     assert memory() is None
@@ -261,3 +263,21 @@ def test_tic_tac_toe_by_self_play_cannot_be_beaten():
 
     assert all(1 - seat not in winners(example["Board"](), seat) for seat in (0, 1))
     assert example["against_random"](agent, games=200)["won"] > 160
+
+
+def test_arrays_updated_in_place_survive_other_calls_and_other_characters(tiny, eager):
+    agent, places, mask = tiny.small("dqn", LINE), [np.zeros(1), np.full(1, 10.0)], np.array([True, False])
+    actions = [agent.act(place, mask) for place in places]
+    mask[:] = ~mask
+    for place, action in zip(places, actions, strict=True):
+        place += 1
+        agent.scores(place), agent.policy(place)
+        agent.observe(place, action, 0, place, mask=mask, next_mask=mask)
+    assert tiny.stored(agent, "obs").tolist() == [[0], [10]]
+
+
+def test_a_real_time_game_still_reports_whole_episodes(tiny, eager):
+    agent = tiny.small("dqn", LINE)
+    for place in range(5):
+        agent.observe([place + 0.01], 0, 2, [place + 1], terminated=place == 4)
+    assert agent.progress().mean_return == 10

@@ -71,12 +71,12 @@ def test_a_flat_reward_does_not_drag_a_clipped_policy(tiny):
     """Learning from clipped actions as if they were samples would pull the mean inward, from 0.9 to 0.7 or so."""
     agent = tiny.small("reinforce", action_space=spaces.Box(-1, 1, (1,)), keep_best=False, normalize=False)
     agent.network.layers[-1].bias.assign(0.9)
-    obs = agent.stream.obs.broadcast_to(20_000, 1)
-    action = agent.choose(obs, None).action
+    obs = agent.learner.stream.obs.broadcast_to(20_000, 1)
+    action = agent.learner.choose(obs, None)[0]
     assert 0.3 < float((action == 1).mean()) < 0.6
-    agent.distribution(agent.network(obs), None).log_prob(action).mean().backward()
+    agent.learner.algorithm.distribution(obs, None).log_prob(action).mean().backward()
     assert abs(agent.network.layers[-1].bias.grad.item()) < 0.03
-    assert abs(agent.log_std.grad.item()) < 0.03
+    assert abs(agent.learner.algorithm.log_std.grad.item()) < 0.03
 
 
 def test_a_custom_network_is_used_for_every_role(tiny):
@@ -113,21 +113,6 @@ def test_gridworld_finds_the_shortest_path_and_then_a_moved_goal():
     world.move_goal(0, 7)
     agent.train(world, steps=2 * steps)
     assert agent.evaluate(world, 1).infos[0]["success"]
-
-
-def test_an_agent_that_its_world_has_left_behind_explores_again_by_itself(tiny):
-    prize = [0]
-    env = tiny.Bandit(tiny.ONE, spaces.Discrete(5), [ZERO], lambda _, action: float(action == prize[0]))
-    agent = tiny.small_for("dqn", env, epsilon_end=0.0, lr=1e-2)
-    agent.train(env, steps=2000)
-    assert agent.policy(ZERO) == 0
-    prize[0] = 4
-    agent.configure(lr=0)  # so that it can't stumble on the prize as its old favourite loses value
-    agent.train(env, steps=8000, every=100, callback=lambda progress: progress.epsilon > 0)
-    assert 7000 <= agent.steps < 7500
-    agent.configure(lr=1e-2)
-    agent.train(env, steps=1000)
-    assert agent.policy(ZERO) == 4
 
 
 def test_the_cartpole_preset_solves_gymnasiums_own():

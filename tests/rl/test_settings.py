@@ -1,8 +1,9 @@
 """Settings, limits and the messages for getting them wrong."""
 
+import json
 import subprocess
 import sys
-from dataclasses import fields
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import pocketrl
 from pocketautograd import nn
 from pocketrl import DQN, PPO, SettingError, UsageError
 from pocketrl.presets import PRESETS
-from pocketrl.settings import SETTINGS
+from pocketrl.settings import bundled, declared
 
 SPACES = spaces.Box(0, 1, (4,)), spaces.Discrete(2)
 
@@ -78,7 +79,7 @@ def test_assigning_a_setting_points_to_configure(name):
 
 
 def test_every_setting_has_help_and_every_preset_makes_its_agent():
-    assert all(setting.metadata["help"] for kind in SETTINGS.values() for setting in fields(kind))
+    assert all(setting.help for settings in bundled().values() for setting in settings.values())
     for key, presets in PRESETS.items():
         world, _, view = key.partition(" ")
         for name, preset in presets.items():
@@ -96,3 +97,15 @@ def test_importing_is_light_and_silent():
 def test_a_dotted_class_name_gets_the_form_with_a_colon():
     with pytest.raises(ValueError, match=r"write envs\.thermostat:Thermostat"):
         pocketrl.make_agent("envs.thermostat.Thermostat")
+
+
+def test_the_table_behind_the_flags_is_that_of_the_settings():
+    table = {
+        agent: {
+            name: [x.kind, x.default, x.help] for name, x in declared(pocketrl.AGENTS[agent].algorithm.Settings).items()
+        }
+        for agent in bundled()
+    }
+    written = json.loads(files("pocketrl").joinpath("settings.json").read_text())
+    assert written.keys() == pocketrl.AGENTS.keys()
+    assert written == json.loads(json.dumps(table)), "settings.json is out of date"

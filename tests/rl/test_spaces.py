@@ -10,7 +10,7 @@ from gymnasium import spaces
 import pocketrl
 from pocketautograd import Generator, Tensor
 from pocketrl import DQN, PPO, SAC, UsageError
-from pocketrl.agents.distributions import Categorical, ClippedGaussian
+from pocketrl.networks.distributions import Categorical, ClippedGaussian
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 
@@ -47,8 +47,8 @@ def test_nested_observations_are_packed_in_order_and_encoded():
 
 def test_images_are_stored_as_bytes_and_the_default_replay_is_capped():
     agent = DQN(spaces.Box(0, 255, (84, 84), np.uint8), spaces.Discrete(2), hidden=(4,))
-    assert agent.memory.obs.dtype == np.uint8
-    assert 200e6 < 2 * agent.memory.obs.size <= 256 * 2**20
+    assert agent.learner.experience["obs"].dtype == np.uint8
+    assert 200e6 < 2 * agent.learner.experience["obs"].size <= 256 * 2**20
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,6 @@ def test_an_environments_masks_are_obeyed(tiny, eager, name, kind, mode):
     env = gymnasium.vector.SyncVectorEnv([kind] * 2, autoreset_mode=mode) if mode else gymnasium.Wrapper(kind())
     agent = tiny.small_for(name, env, **({"warmup": 36} if name == "dqn" else {"rollout_steps": 16}))
     agent.network.layers[-1].bias.assign([0, 100, 0])
-    agent.adopt()
     agent.train(env, steps=40)
     assert agent.updates
     assert agent.evaluate(env, episodes=3).lengths.tolist() == [2, 2, 2]
@@ -168,10 +167,11 @@ def test_an_illegal_action_with_the_top_value_stays_out_of_the_target(tiny, back
     agent = tiny.small("dqn", action_space=spaces.Discrete(3), gamma=0.5, auto_update=False, normalize=False, n_step=1)
     agent.network.layers[-1].weight.assign(0)
     agent.network.layers[-1].bias.assign([2, 100, 4])
-    agent.adopt()
     legal = [True, False, True]
     agent.observe(ZERO, 0, 1, ZERO, mask=legal, next_mask=legal)
-    assert agent.targets(agent.next_batch()).tolist() == [1 + 0.5 * 4] * 16
+    agent.configure(lr=0)
+    algorithm = agent.learner.algorithm
+    assert algorithm.update(algorithm.next_batch()).item() == 0.5 * (1 + 0.5 * 4 - 2) ** 2
     assert (agent.policy(ZERO), agent.policy(ZERO, mask=legal)) == (1, 2)
     assert agent.scores(ZERO, mask=legal).tolist() == [2, -math.inf, 4]
     assert {agent.act(ZERO, mask=legal) for _ in range(50)} == {0, 2}

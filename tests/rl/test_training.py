@@ -28,7 +28,10 @@ def moves(tiny, agent):
 def linked_moves(tiny, agent):
     """For each link: where its row ended, and where the row that it leads to began."""
     links = tiny.stored(agent, "link")
-    ends, starts = tiny.stored(agent, "next_obs")[links > 0, 0], agent.memory.obs.numpy()[links[links > 0], 0]
+    ends, starts = (
+        tiny.stored(agent, "next_obs")[links > 0, 0],
+        agent.learner.experience["obs"].numpy()[links[links > 0], 0],
+    )
     return ends.tolist(), starts.tolist()
 
 
@@ -164,10 +167,10 @@ def test_schedules_follow_the_agents_own_steps(tiny):
     )
     assert agent.progress().epsilon == 1
     agent.train(tiny.Still(), steps=50)
-    assert (agent.progress().epsilon, agent.optimizer.lr.item()) == pytest.approx((0.6, 0.005))
+    assert (agent.progress().epsilon, agent.learner.algorithm.optimizer.lr.item()) == pytest.approx((0.6, 0.005))
     assert agent.updates == (50 - 16) // 2
     agent.train(tiny.Still(), steps=1000)
-    assert (agent.progress().epsilon, agent.optimizer.lr.item()) == pytest.approx((0.2, 0.001))
+    assert (agent.progress().epsilon, agent.learner.algorithm.optimizer.lr.item()) == pytest.approx((0.2, 0.001))
     agent.explore_again()
     assert agent.progress().epsilon == 1
 
@@ -214,7 +217,7 @@ class Faulty(gymnasium.Wrapper):
     [
         (lambda obs, reward, *rest: (obs, np.nan, *rest), "reward is NaN or infinite: nan"),
         (lambda obs, reward, *rest: (obs, None, *rest), "one number, not None"),
-        (lambda obs, *rest: (obs * np.inf, *rest), r"observation has a NaN or an infinity: \[inf\]"),
+        (lambda obs, *rest: (obs * np.inf, *rest), r"observation has a NaN or an infinity: obs\[0\] is inf"),
         (lambda obs, *rest: (np.zeros(2), *rest), r"shape \(2,\) where \(1,\)"),
         (lambda obs, reward, *rest: (obs, reward, False, {}), "terminated, truncated, info"),
         (lambda *answer: (*answer[:4], None), "info a dict"),
@@ -281,7 +284,11 @@ def test_divergence_stops_the_run_and_spares_the_file(tiny, name, world, tmp_pat
 def test_counters_stay_exact_at_great_age(tiny, name, age):
     agent = tiny.small_for(name, tiny.Delayed(), **({"buffer_size": 64} if name == "dqn" else {}))
     agent.train(tiny.Delayed(), steps=96)
-    for count in (agent.clock, agent.update_count, agent.memory.count if name == "dqn" else agent.memory.first):
+    for count in (
+        agent.learner.algorithm.steps,
+        agent.learner.algorithm.updates,
+        agent.learner.experience.count if name == "dqn" else agent.learner.experience.first,
+    ):
         count.assign(count + age)
     updates = agent.updates
     agent.train(tiny.Delayed(), steps=127)

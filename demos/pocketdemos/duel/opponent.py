@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 import pocketrl
 from pocketdemos.duel.rules import LINES, Duel
 from pocketrl.agent import Agent
-from pocketrl.agents.dqn import DQN
+from pocketrl.agents import DQN
 
 SITUATIONS, GUARDS = MultiDiscrete([3, 3, 3, 3]), Discrete(3)
 STRIKES_REMEMBERED = 400  # few enough that it notices when the player changes

@@ -1,23 +1,28 @@
 """The commands. Each is imported only when it runs, and imports NumPy only once its flags are parsed."""
 
+from itertools import pairwise
+from typing import Any
+
 from cyclopts import App, Parameter
 
 import pocketrl
 from pocketrl.errors import unknown
+from pocketrl.imports import users_callable
 
 COMMANDS = {
     "demo": ("pocketdemos.commands:demo", "Watch an agent learn, live."),
     "train": ("pocketrl.cli.train:train", "Train an agent and save it."),
     "eval": ("pocketrl.cli.evaluate:evaluate", "Score a saved agent on fresh episodes."),
     "play": ("pocketdemos.commands:play", "Watch a saved agent play."),
-    "export": ("pocketrl.export.command:export", "Turn a saved agent into C or ONNX."),
+    "export": ("pocketrl.cli.export:export", "Turn a saved agent into C or ONNX."),
     "sweep": ("pocketrl.cli.sweep:sweep", "Train many seeds, or search for settings."),
     "grad": ("pocketdemos.playground.command:grad", "Differentiate an expression, step by step."),
 }
 
 
-def app_for(command: str) -> App:
-    """The application, for a command line that starts with `command`."""
+def app_for(words: list[str]) -> App:
+    """The application, for this command line."""
+    command = words[0] if words else "--help"
     app = App(
         name="pocketrl",
         help="Reinforcement learning on your own device. Start with `pocketrl demo` or `pocketrl train snake`.",
@@ -33,7 +38,17 @@ def app_for(command: str) -> App:
         raise unknown("command", command, [*COMMANDS, "--help", "--version"])
     for place, (name, (path, summary)) in enumerate(COMMANDS.items()):
         if name == command:
-            app.command(path, name=name)
+            app.command(_with_settings(path, words) if name in ("train", "sweep") else path, name=name)
         elif command not in COMMANDS:
             app.command(path, name=name, help=summary, sort_key=place)
     return app
+
+
+def _with_settings(path: str, words: list[str]) -> Any:
+    """The command, with flags for the settings of the agent that `words` name."""
+    from pocketrl.cli.flags import declarations, setting_flags
+
+    function, parts = users_callable(path), [part for word in words for part in word.split("=", 1)]
+    agents = [name for flag, name in pairwise(parts) if flag == "--agent"]
+    function.__annotations__["settings"] = setting_flags(declarations(*agents[-1:])) | None
+    return function

@@ -18,20 +18,6 @@ MAX_NESTING = 64
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MAX_NESTING}}}", re.MULTILINE)
 
-_ADVICE = {
-    r"[\u201c\u201d\u2018\u2019\u201e]": 'Use straight quotes (").',
-    r"[\u00a0\u200b\u202f\u3000\ufeff]": "It holds an invisible character or a special space; type it again.",
-    r"^```": "Delete the Markdown fences.",
-    r"^\s*(//|;)": "A comment starts with #.",
-    r"^[^=\[]*$|^\s*[\w-]+\s*:": "Write name = value.",
-    r"=\s*(#.*)?$": "The value is missing.",
-    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
-    r'=\s*"[^"]*\\': "Write a Windows path in 'single quotes'.",
-    r"=\s*-?\.\d": "Write a 0 before the point.",
-    r"=\s*\(|=\s*-?[\d.]+\s*,\s*\d": "Write numbers as 0.5 or 100_000, and lists as [64, 64].",
-    r"=\s*\d*[^\W\d_]": 'Put text in "quotes".',
-}
-
 
 class _Written(float):
     """A float that remembers how it was written, since 100.000 may not mean 100."""
@@ -93,14 +79,9 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _complaint(message: str, text: str) -> str:
-    place = re.search(r" \(at line (\d+), column \d+\)$", message)
-    if place is None:
-        return f"It is not valid TOML: {message[:200]}."
-    line, cause = text.split("\n")[int(place[1]) - 1].strip(" \t"), message[: place.start()][:200]
-    if cause.startswith(("Cannot overwrite", "Cannot declare")):
-        return f"Line {place[1]}, {shown(line)}, repeats a name. Keep one."
-    advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, line[:200])), f"{cause}.")
-    return f"Line {place[1]}, {shown(line)}, is not valid TOML. {advice}"
+    place = re.search(r"\(at line (\d+),", message)
+    line = f" in {shown(text.split(chr(10))[int(place[1]) - 1].strip())}" if place else ""
+    return f"It is not valid TOML: {message[-200:]}{line}."
 
 
 def _flat(table: dict[str, Any], headings: Collection[str]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pocketrl.cli.display import figure
-from pocketrl.cli.options import Count, Env, EnvArgs, Network, Switch, choose_env, load_agent
+from pocketrl.cli.options import Count, Env, EnvArgs, Network, OwnAgent, Switch, Temperature, choose_env, load_agent
+from pocketrl.loops.display import figure
 
 if TYPE_CHECKING:
     from pocketrl.loops.evaluation import Evaluation
@@ -27,6 +27,8 @@ def evaluate(
     env: Env = None,
     env_arg: EnvArgs = None,
     network: Network = None,
+    agent: OwnAgent = None,
+    temperature: Temperature = 0,
     json: Switch = False,
 ) -> None:
     """Score a saved agent's policy on fresh episodes, with no exploration.
@@ -44,13 +46,16 @@ def evaluate(
     json
         Print one JSON object, and nothing else.
     """
+    from pocketrl.environments import seed_globals
+
     with redirect_stdout(sys.stderr if json else sys.stdout):
-        agent = load_agent(file, network)
-        name, args = choose_env(agent, env, env_arg)
-        result = agent.evaluate(name, episodes, env_args=args, seed=seed, max_steps=max_steps)
+        loaded = load_agent(file, network, agent)
+        name, args = choose_env(loaded, env, env_arg)
+        seed_globals(loaded.seed if seed is None else seed)
+        result = loaded.evaluate(name, episodes, env_args=args, seed=seed, max_steps=max_steps, temperature=temperature)
     info, returns = _mean_info(result), result.returns
     if json:
-        about = {"file": str(file), "env": name, "env_args": args, "agent": agent.name, "steps": agent.steps}
+        about = {"file": str(file), "env": name, "env_args": args, "agent": loaded.name, "steps": loaded.steps}
         scores = {"episodes": episodes, "mean": result.mean, "std": result.std, "capped": result.capped, "info": info}
         print(dumps(about | scores | {"returns": returns.tolist(), "lengths": result.lengths.tolist()}))
         return
@@ -60,7 +65,7 @@ def evaluate(
         "length": f"{figure(result.lengths.mean())} steps",
         **{f"final {key}": figure(value) for key, value in info.items()},
     }
-    print(f"{agent.name.upper()} on {name}, trained for {agent.steps:,} steps. Means of {episodes:,} fresh episodes:")
+    print(f"{loaded.name.upper()} on {name}, trained for {loaded.steps:,} steps. Means of {episodes:,} fresh episodes:")
     for label, text in rows.items():
         print(f"  {label:{max(map(len, rows))}}  {text}")
     if result.capped:

@@ -1,29 +1,26 @@
 """What the user is told when a command doesn't finish."""
 
+import errno
 import os
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 from cyclopts import CycloptsError, UnknownOptionError, UnusedCliTokensError
 
 from pocketrl.cli.blame import is_mistake, one_line, trace
-from pocketrl.errors import Diverged
+from pocketrl.errors import Diverged, plain
 from pocketrl.settings import STABLE_BASELINES
 
 FAILED, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def explain(error: BaseException) -> int:
     """Print what went wrong, as briefly as is useful, and return the exit status."""
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED
-    if isinstance(error, BrokenPipeError) and is_mistake(error):
+    if _is_closed_pipe(error) and is_mistake(error):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes stdout again as it exits.
         return PIPE_CLOSED
     if isinstance(error, CycloptsError):
@@ -35,8 +32,13 @@ def explain(error: BaseException) -> int:
     else:
         print(trace(error), end="", file=sys.stderr)
         return FAILED
-    print(f"pocketrl: {message}", file=sys.stderr)
+    print(plain(" ".join(["pocketrl:", message, *getattr(error, "__notes__", ())])), file=sys.stderr)
     return status
+
+
+def _is_closed_pipe(error: BaseException) -> bool:
+    windows = os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return windows or isinstance(error, BrokenPipeError)
 
 
 def _bad_flag(error: CycloptsError) -> str:
@@ -54,29 +56,11 @@ def _bad_flag(error: CycloptsError) -> str:
     return one_line(error)
 
 
-def signals_interrupt() -> AbstractContextManager[None]:
-    """Treat `kill` and a closed terminal as Ctrl-C, so that they too keep what was learned."""
-    return _handling([stop for stop in _STOPS if signal.getsignal(stop) is signal.SIG_DFL], signal.default_int_handler)
-
-
-def undisturbed() -> AbstractContextManager[None]:
-    """Ignore requests to stop, since a second one would cancel the save that the first one started."""
-    return _handling(_STOPS, signal.SIG_IGN)
-
-
-@contextmanager
-def _handling(numbers: list[int], handler: Any) -> Iterator[None]:
-    with ExitStack() as stack:
-        for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(signal.signal, number, signal.signal(number, handler))
-        yield
-
-
 @contextmanager
 def short_warnings() -> Iterator[None]:
     """Show a warning as one line, without the source line that raised it."""
     before = warnings.formatwarning
-    warnings.formatwarning = lambda message, *_, **__: f"pocketrl: warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"pocketrl: warning: {plain(str(message))}\n"
     try:
         yield
     finally:

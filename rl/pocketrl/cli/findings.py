@@ -9,10 +9,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from pocketrl.cli.chart import chart
 from pocketrl.cli.config import config_text
-from pocketrl.cli.display import clock, counted, figure, is_live
 from pocketrl.cli.start import command_line, own_code
+from pocketrl.loops.chart import chart
+from pocketrl.loops.display import clock, counted, figure, is_live
 from pocketrl.sweep.journal import Journal
 from pocketrl.sweep.runs import Outcome, Run
 from pocketrl.sweep.space import Space
@@ -24,7 +24,7 @@ class Findings:
 
     def __init__(self, base: Run, journal: Journal, seeds: range, screen: TextIO | None) -> None:
         self._base, self._journal, self._seeds, self._screen = base, journal, seeds, screen
-        self._title = f"{base.agent.upper()} on {base.env}, {base.steps:,} steps"
+        self._title = f"{base.agent.rpartition(':')[2].upper()} on {base.env}, {base.steps:,} steps"
         self._searched: list[Trial] = []
         self._result: Trial | None = None
         self._searching = False
@@ -105,7 +105,7 @@ class Findings:
         }
 
     def _conclusion(self, result: Trial, files: Mapping[str, Path]) -> str:
-        lines, code = [""], own_code(self._base.env, self._base.network)
+        lines, code = [""], own_code(self._base.env, self._base.network, self._base.agent)
         if result.curves and is_live(sys.stdout) and sys.stdout.encoding.lower().startswith("utf"):
             lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0), 76, 7, "return"), ""]
         lines += [f"Over {self._base.episodes:,} fresh episodes each: {_verdict(result)}."]

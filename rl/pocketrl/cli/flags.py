@@ -1,43 +1,53 @@
-"""A flag for every agent setting, made from the settings dataclasses."""
+"""A flag for every setting, of the bundled agents and of the user's own."""
 
 from collections import defaultdict
-from dataclasses import Field, field, fields, make_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import field, make_dataclass
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 from pocketrl.cli import values
-from pocketrl.settings import SETTINGS
+from pocketrl.cli.options import own_name
+from pocketrl.settings import Declared, bundled, declared
 
-# Each setting, as each agent that has it declares it.
-DECLARED: dict[str, dict[str, "Field[Any]"]] = defaultdict(dict)
-for _agent, _settings in SETTINGS.items():
-    for _setting in fields(_settings):
-        DECLARED[_setting.name][_agent] = _setting
-DECLARED = dict(DECLARED)
+Declarations = dict[str, dict[str, Declared]]
+"""Each setting, as each agent that has it declares it."""
 
-_READERS = {bool: values.switch, str: values.word, float: values.number, tuple[int, ...]: values.counts}
+_READERS = {"bool": values.switch, "str": values.word, "float": values.number, "int": values.count}
+_READERS |= {"ints": values.counts, "data": values.data}
 
 
-def setting_type(name: str) -> Any:
-    """The type of a setting, which is the same in every agent."""
-    return next(iter(DECLARED[name].values())).type
+def declarations(agent: str | None = None) -> Declarations:
+    """The settings of the bundled agents or, if `agent` is `module:Name`, of that one."""
+    agents, found = bundled(), defaultdict[str, dict[str, Declared]](dict)
+    if agent is not None and ":" in agent:
+        from pocketrl.agents import agent_class
+
+        agents = {agent: declared(agent_class(own_name(agent)).algorithm.Settings)}
+    for owner, settings in agents.items():
+        for name, declaration in settings.items():
+            found[name][owner] = declaration
+    return dict(found)
 
 
-def read_setting(name: str, value: object, label: str | None = None) -> Any:
+def kind_of(name: str, known: Declarations) -> str:
+    """The kind of a setting, which is the same in every agent."""
+    return next(iter(known[name].values())).kind
+
+
+def read_setting(name: str, value: object, known: Declarations, label: str | None = None) -> Any:
     """`value`, from a flag or a file, as the setting's type. The agent checks its range."""
-    return _READERS.get(setting_type(name), values.count)(label or name, value)
+    return _READERS[kind_of(name, known)](label or name, value)
 
 
-def _help(name: str) -> str:
-    declared = DECLARED[name].items()
-    text = _by_agent({agent: setting.metadata["help"] for agent, setting in declared}, " ")
-    defaults = _by_agent({agent: _as_typed(setting.default) for agent, setting in declared}, "; ")
+def _help(declared: dict[str, Declared]) -> str:
+    text = _by_agent({agent: setting.help for agent, setting in declared.items()}, " ")
+    defaults = _by_agent({agent: _as_typed(setting.default) for agent, setting in declared.items()}, "; ")
     return text if defaults == "none" else f"{text} [default: {defaults}]"
 
 
 def _as_typed(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
 
 
 def _by_agent(texts: dict[str, str], separator: str) -> str:
@@ -49,29 +59,21 @@ def _by_agent(texts: dict[str, str], separator: str) -> str:
     return separator.join([usual, *(f"{', '.join(agents[other])}: {other}" for other in others)])
 
 
-def _flags() -> type:
+def setting_flags(known: Declarations) -> Any:
+    """A dataclass with an attribute for each setting: what its flag said, or None."""
     groups: dict[tuple[str, ...], Group] = {}
     members = []
-    for name in sorted(DECLARED, key=lambda name: -len(DECLARED[name])):
-        agents, kind = tuple(DECLARED[name]), setting_type(name)
-        owners = (
-            "every agent (a bundled world has its own defaults)" if agents == tuple(SETTINGS) else ", ".join(agents)
+    for name in sorted(known, key=lambda name: -len(known[name])):
+        agents, kind = tuple(known[name]), kind_of(name, known)
+        everyone = "every agent (a bundled world has its own defaults)" * (agents == tuple(bundled()))
+        group = groups.setdefault(
+            agents, Group(f"Settings of {everyone or ', '.join(agents)}", sort_key=len(groups) + 1)
         )
-        group = groups.setdefault(agents, Group(f"Settings of {owners}", sort_key=len(groups) + 1))
-        many = kind == tuple[int, ...]
-        parsed = bool if kind is bool else list[str] if many else str
-        metavar = None if kind is bool else "N,N" if many else {str: "NAME", float: "X"}.get(kind, "N")
-        flag = Parameter(help=_help(name), group=group, metavar=metavar, consume_multiple=(1, None) if many else None)
+        parsed = {"bool": bool, "ints": list[str]}.get(kind, str)
+        metavar = {"bool": None, "ints": "N,N", "str": "NAME", "int": "N"}.get(kind, "X")
+        many = (1, None) if kind == "ints" else None
+        flag = Parameter(help=_help(known[name]), group=group, metavar=metavar, consume_multiple=many)
         members.append((name, Annotated[parsed | None, flag], field(default=None)))
     flags = make_dataclass("SettingFlags", members, kw_only=True, repr=False, eq=False)
     flags.__module__ = __name__  # It would be `types`, and cyclopts doesn't look inside the standard library's classes.
     return Parameter(name="*")(flags)
-
-
-if TYPE_CHECKING:
-
-    class SettingFlags:
-        """An attribute for each setting: what its flag said, or None."""
-
-else:
-    SettingFlags = _flags()

@@ -14,11 +14,10 @@ from cyclopts import Parameter, Token
 from pocketrl.cli import values
 from pocketrl.errors import UsageError
 from pocketrl.imports import users_callable
-from pocketrl.settings import SETTINGS
 
 if TYPE_CHECKING:
     from pocketrl.agent import Agent
-    from pocketrl.networks import Factory
+    from pocketrl.networks.factory import Factory
 
 
 def _count(_: object, tokens: Sequence[Token]) -> int:
@@ -37,8 +36,12 @@ EnvName = Annotated[
 ]
 AgentName = Annotated[
     str | None,
-    Parameter(metavar="NAME", help=f"{', '.join(SETTINGS)}. By default, one that suits the environment."),
+    Parameter(
+        metavar="NAME", help="dqn, reinforce, ppo, sac, or your own my_module:TD3. By default, one that suits ENV."
+    ),
 ]
+OwnAgent = Annotated[str | None, Parameter(metavar="MODULE:NAME", help="The agent's class, if it is your own.")]
+Temperature = Annotated[float, Parameter(metavar="X", help="0: the best action. 1: drawn as the agent has learned to.")]
 Env = Annotated[
     str | None,
     Parameter(metavar="ENV", help="The environment, if not the file's own. Needed for your own: my_module:MyEnv."),
@@ -83,22 +86,20 @@ def network_factory(name: str | None) -> Factory | None:
     return None if name is None else users_callable(own_name(name))
 
 
-def load_agent(file: Path, network: str | None = None) -> Agent:
+def load_agent(file: Path, network: str | None = None, agent: str | None = None) -> Agent:
     """The agent saved in `file`."""
-    from pocketrl.files.checkpoint import load
+    from pocketrl.agents import load
 
     try:
-        return load(file, network_factory(network))
+        return load(file, network_factory(network), agent and own_name(agent))
     except UsageError as error:
-        raise UsageError(str(error).replace("network=", "--network")) from None
+        raise UsageError(str(error).replace("network=", "--network").replace("agent=", "--agent")) from None
 
 
 def choose_env(
     agent: Agent, env: str | None, env_arg: list[str] | Mapping[str, Any] | None
 ) -> tuple[str, dict[str, Any]]:
     """The name and arguments of the environment for a loaded agent: its own, but for what the flags say."""
-    from pocketrl.loops.attachment import resolve
-
     if env is None and agent.env_name is None:
         raise UsageError("This file doesn't name its environment. Add --env with an id or my_module:MyEnv.")
     if env is None and ":" in str(agent.env_name):
@@ -107,4 +108,4 @@ def choose_env(
             "If you trust that name, give it with --env."
         )
     arguments = env_arg if isinstance(env_arg, Mapping) else env_arguments(env_arg)
-    return resolve(agent, env and own_name(env), arguments)
+    return agent._attachment.resolve(env and own_name(env), arguments)

@@ -3,9 +3,11 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pocketrl.cli import values
 from pocketrl.errors import UsageError
@@ -31,23 +33,30 @@ def claim(stem: str | Path, suffix: str) -> Path:
     return file
 
 
-@contextmanager
-def destination(out: str | None, stem: str, suffix: str) -> Iterator[Path]:
-    """A file that is known to be writable before the work starts: `out`, or a new one, in `out` if that is a folder."""
+def destination(out: str | None, stem: str, suffix: str, inputs: Iterable[object] = ()) -> Callable[[], Path]:
+    """What gives the file to save to: `out`, or a new one (in `out` if that is a folder) that is claimed on first use.
+
+    It is known to be writable before the work starts, and to be none of the run's `inputs`.
+    """
     place = values.path("--out", out or ".")
-    if out is not None and not out.endswith(("/", os.sep)) and not place.is_dir():
-        if place.suffix.lower() in _OTHER_FORMATS:
-            raise UsageError(f"--out {out} would hold an agent, so name it *{suffix}; `export` makes C or ONNX of one.")
-        writable(place)
-        yield place
-        return
+    if out is None or out.endswith(("/", os.sep)) or place.is_dir():
+        writable(place / secrets.token_hex(8))
+        return cache(lambda: claim(place / stem, suffix))
+    if place.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(f"--out {out} would hold an agent, so name it *{suffix}; `export` makes C or ONNX of one.")
+    if (target := writable(place)).exists() and target.stat().st_size:
+        with target.open("rb") as file:
+            foreign = file.read(9)[8:] != b"{"
+        read = any(isinstance(x, str | Path) and os.path.isfile(x) and target.samefile(x) for x in inputs)
+        if read or (foreign and place.suffix.lower() not in ("", suffix)):
+            raise UsageError(f"--out {out} would replace a file that isn't an agent; name another.")
+    return lambda: place
+
+
+def save(agent: Any, file: Path, *, policy_only: bool = False) -> None:
+    """Save an agent. If that fails, a file that was claimed for it doesn't stay behind."""
     try:
-        place.mkdir(parents=True, exist_ok=True)
-        file = claim(place / stem, suffix)
-    except OSError as error:
-        raise UsageError(f"Can't save in {out or 'this folder'}: {error.strerror}. Give --out another.") from None
-    try:
-        yield file
+        agent.save(file, policy_only)
     finally:
         if file.exists() and not file.stat().st_size:
             file.unlink()

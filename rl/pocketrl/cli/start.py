@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import subprocess
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pocketrl.cli.config import Request
 from pocketrl.cli.options import choose_env, load_agent, network_factory, own_name
@@ -15,38 +15,36 @@ if TYPE_CHECKING:
     from pocketrl.agent import Agent
 
 
-def starting_agent(asked: Request) -> Agent:
-    """A new agent or, with `resume`, a saved one. Its `env_name` and `env_args` say where it is to train."""
+def starting_agent(asked: Request) -> tuple[Agent, str, dict[str, Any]]:
+    """A new agent or, with `resume`, a saved one; and the name and arguments of where it is to train."""
     if asked.resume is not None:
-        return _resumed(load_agent(asked.resume, asked.network), asked)
+        agent = load_agent(asked.resume, asked.network, asked.agent)
+        if asked.seed not in (None, agent.seed):
+            raise UsageError(f"The seed of {asked.resume} is {agent.seed}, and resuming can't make it {asked.seed}.")
+        agent.configure(**asked.settings)
+        return agent, *choose_env(agent, asked.env, asked.env_args)
     if asked.env is None:
         raise UsageError(
             "Name an environment: gridworld, snake, cartpole, pendulum, a Gymnasium id, or my_module:MyEnv."
         )
     from pocketrl.agents import make_agent
+    from pocketrl.environments import seed_globals
 
-    env, network = own_name(asked.env), network_factory(asked.network)
-    return make_agent(
-        env, asked.agent, env_args=asked.env_args, seed=asked.seed or 0, network=network, **asked.settings
-    )
-
-
-def _resumed(agent: Agent, asked: Request) -> Agent:
-    for name, wanted, saved in (("agent", asked.agent, agent.name), ("seed", asked.seed, agent.seed)):
-        if wanted is not None and str(wanted).lower() != str(saved):
-            raise UsageError(f"The {name} of {asked.resume} is {saved}, and resuming can't make it {wanted}.")
-    agent.env_name, agent.env_args = choose_env(agent, asked.env, asked.env_args)
-    agent.configure(**asked.settings)
-    return agent
+    seed_globals(seed := asked.seed or 0)
+    env, kind, network = own_name(asked.env), asked.agent and own_name(asked.agent), network_factory(asked.network)
+    agent = make_agent(env, kind, env_args=asked.env_args, seed=seed, network=network, **asked.settings)
+    return agent, agent.env_name, agent.env_args
 
 
-def own_code(env_name: str | None, network: str | None) -> list[str]:
+def own_code(env: str | None, network: str | None, agent: str | None) -> list[str]:
     """The flags by which a later command may import the user's code, since it won't take their names from a file."""
-    env = ["--env", env_name] if env_name and ":" in env_name else []
-    return env + (["--network", network] if network else [])
+    named = {"--env": env, "--network": network, "--agent": agent}
+    return [word for flag, name in named.items() if name and ":" in name for word in (flag, name)]
 
 
 def command_line(*words: object) -> str:
     """A pocketrl command, quoted for pasting into this system's shell."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["pocketrl", *map(str, words)])
+    texts = ["pocketrl", *map(str, words)]
+    if os.name != "nt":
+        return shlex.join(texts)
+    return " ".join(text if re.fullmatch(r"[\w./\\:=-]+", text) else f'"{text}"' for text in texts)

@@ -16,14 +16,12 @@ import pocketrl
 from pocketrl.cli import values
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.failures import FAILED, INTERRUPTED
-from pocketrl.cli.flags import SettingFlags
 from pocketrl.cli.options import AgentName, Count, EnvArgs, EnvName, File, Network, Switch, Whole, own_name
 from pocketrl.cli.outputs import slug
 from pocketrl.cli.space import read_space
 from pocketrl.cli.start import starting_agent
 from pocketrl.errors import UsageError
 from pocketrl.imports import extra
-from pocketrl.presets import default_steps
 from pocketrl.sweep.local import LocalPool, cores
 from pocketrl.sweep.runs import Run, digest
 from pocketrl.sweep.sources import fingerprints, own_files
@@ -57,7 +55,7 @@ def sweep(
     ray: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
     include: Annotated[list[Path] | None, Parameter(metavar="PATH")] = None,
     json: Switch = False,
-    settings: SettingFlags | None = None,
+    settings: Any = None,
 ) -> int:
     """Train many seeds on all cores, or search for settings. If it is stopped, the same command resumes it.
 
@@ -91,7 +89,7 @@ def sweep(
         Print one JSON object at the end, and nothing else.
     """
     asked = request(config, settings, env=env, agent=agent, steps=steps, seed=seed, env_args=env_arg, network=network)
-    ranges = {} if space is None else read_space(values.path("--space", space))
+    ranges = {} if space is None else read_space(values.path("--space", space), agent)
     if not ranges and (trials, parallel) != (None, None):
         raise UsageError("--trials and --parallel are for a search. Add --space FILE, or ask for more --seeds.")
     if ray is not None and jobs is not None:
@@ -110,9 +108,9 @@ def sweep(
     screen = None if json else sys.stdout
     with redirect_stdout(sys.stderr):
         base, plan = _prepare(asked, ranges, episodes)
-        files = own_files([base.env, base.network or ""], [*(include or ()), *_named_files(base)])
+        files = own_files([base.env, base.network or "", base.agent], [*(include or ()), *_named_files(base)])
         plan |= {"files": fingerprints(files)} | ({"seeds": [base.seed, seeds], "parallel": parallel} if ranges else {})
-        folder = Path("sweeps", f"{slug(base.env)}-{base.agent}-{digest(plan)[:8]}")
+        folder = Path("sweeps", f"{slug(base.env)}-{slug(base.agent)}-{digest(plan)[:8]}")
 
         from pocketrl.cli.findings import Findings
         from pocketrl.sweep.journal import Journal
@@ -136,13 +134,14 @@ def _prepare(asked: Request, ranges: Space, episodes: int) -> tuple[Run, dict[st
     """The run that the sweep varies, and all that its results depend on. Mistakes surface here, not in every run."""
     if unused := [name for name, value in asked._asdict().items() if value is not None and name not in _SWEPT]:
         warnings.warn(f"a sweep doesn't use the config's {', '.join(unused)}", stacklevel=1)
-    agent = starting_agent(asked._replace(resume=None))
+    agent, env, env_args = starting_agent(asked._replace(resume=None))
     fixed = asdict(agent.settings)
     for name, dimension in ranges.items():
         for value in dimension.extremes:
             agent.settings.of(fixed | {name: value})
-    steps, network = asked.steps or default_steps(agent), asked.network and own_name(asked.network)
-    base = Run(str(agent.env_name), agent.env_args, agent.name, network, asked.settings, steps, episodes, agent.seed)
+    steps, network = asked.steps or agent.default_steps, asked.network and own_name(asked.network)
+    kind = own_name(asked.agent) if ":" in (asked.agent or "") else agent.name  # type: ignore[arg-type]
+    base = Run(env, env_args, kind, network, asked.settings, steps, episodes, agent.seed)
     plan = {name: value for name, value in asdict(base).items() if name != "seed"}
     space = {name: asdict(dimension) for name, dimension in ranges.items()}
     return base, plan | {"settings": fixed, "space": space, "version": pocketrl.__version__}

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import sys
-from contextlib import ExitStack, redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict
 from json import dumps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from pocketrl.cli.config import Request, request
-from pocketrl.cli.display import Meter, clock, display, figure, is_live
-from pocketrl.cli.failures import explain, undisturbed
-from pocketrl.cli.flags import SettingFlags
+from pocketrl.cli.failures import explain
 from pocketrl.cli.options import AgentName, EnvArgs, EnvName, File, Network, Real, Switch, Whole
-from pocketrl.cli.outputs import destination, slug
+from pocketrl.cli.outputs import claim, destination, save, slug
 from pocketrl.cli.start import command_line, own_code, starting_agent
-from pocketrl.errors import Diverged, SaveFailed
-from pocketrl.presets import default_steps
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.loops.display import Meter, clock, display, figure, is_live
 
 CHECKPOINT_SECONDS = 60
 LOG_EVERY = 1000
+SUFFIX = ".safetensors"
 
 _ENDINGS = {"target": "Reached the target in", "interrupt": "Interrupted after", "error": "Stopped by the error after"}
 
@@ -43,11 +37,12 @@ def train(
     out: File = None,
     policy_only: bool | None = None,
     checkpoint_seconds: Real = None,
+    eval_every: Whole = None,
     csv: File = None,
     tensorboard: File = None,
     log_every: Whole = None,
     json: Switch = False,
-    settings: SettingFlags | None = None,
+    settings: Any = None,
 ) -> int:
     """Train an agent and save it. Ctrl-C stops early and keeps what was learned.
 
@@ -71,6 +66,8 @@ def train(
         Save just the policy: a small file, without the replay and optimizer that exact resuming needs.
     checkpoint_seconds
         Also save this often while training. [default: 60]
+    eval_every
+        Score the policy on 20 fresh episodes once in this many steps, and save the best one beside the last.
     csv
         Add the metrics to this CSV file.
     tensorboard
@@ -95,112 +92,112 @@ def train(
         out=out,
         policy_only=policy_only,
         checkpoint_seconds=checkpoint_seconds,
+        eval_every=eval_every,
         csv=csv,
         tensorboard=tensorboard,
         log_every=log_every,
     )
     screen = sys.stdout if not json else sys.stderr if is_live(sys.stderr) else None
     with redirect_stdout(sys.stderr if json else sys.stdout):
-        learner = starting_agent(asked)
-        with destination(asked.out, f"{slug(learner.env_name)}-{learner.name}", ".safetensors") as file:
-            session = _Session(learner, asked, file)
-            status = session.run(screen)
-    if session.saved_at is not None:
-        print(dumps(session.summary()) if json else session.farewell())
+        run = _Run(asked, [config, asked.csv, *asked.env_args.values()])
+        try:
+            run.train(screen)
+            status = 0
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            status = explain(error)
+        run.keep_best()
+    if run.saved_at is not None:
+        print(dumps(run.summary()) if json else run.farewell())
     return status
 
 
-class _Session:
-    """One run of training, and the saving of it."""
+class _Run:
+    """One run of training, and what is said of it."""
 
-    def __init__(self, agent: Agent, asked: Request, file: Path) -> None:
-        self._agent, self._asked, self._file = agent, asked, file
-        self._stopped = "error"
+    def __init__(self, asked: Request, inputs: list[object]) -> None:
+        (self._agent, self._env, self._env_args), self._asked = starting_agent(asked), asked
+        stem, inputs = f"{slug(self._env)}-{self._agent.name}", [*inputs, *self._env_args.values()]
+        self._file, self._updates = destination(asked.out, stem, SUFFIX, inputs), self._agent.updates
         self.saved_at: int | None = None
+        self._best: dict[str, Any] | None = None
 
-    def run(self, screen: TextIO | None) -> int:
-        """Train, and save however that ends, unless the weights are ruined or nothing has been learned."""
-        first, failure = self._agent.steps, None
-        try:
-            self._train(screen)
-            self._stopped = str(self._agent.history.stopped)
-        except (Exception, KeyboardInterrupt, SystemExit) as error:
-            failure, self._stopped = error, "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
-        with undisturbed():
-            try:
-                if failure is None or (self._agent.steps > first and not isinstance(failure, Diverged)):
-                    self._save()
-            except SaveFailed as error:
-                if failure is not None and not isinstance(failure, SaveFailed):
-                    explain(failure)
-                failure = error
-            finally:
-                status = 0 if failure is None else explain(failure)
-        return status
-
-    def _train(self, screen: TextIO | None) -> None:
-        from pocketrl.loops.reporters import periodically
+    def train(self, screen: TextIO | None) -> None:
+        """Train. The agent saves however that ends, unless its weights are ruined or it has taken no step."""
+        from pocketautograd import is_compiling
+        from pocketrl.environments import seed_globals
 
         agent, asked = self._agent, self._asked
         unlimited = asked.steps is None and asked.seconds is None and asked.target_return is None
-        steps = default_steps(agent) if unlimited else asked.steps
-        callbacks = [periodically(asked.checkpoint_seconds or CHECKPOINT_SECONDS, lambda _: self._save())]
-        with ExitStack() as stack:
-            if screen is not None:
-                callbacks.append(
-                    stack.enter_context(display(_title(agent), Meter(steps, asked.seconds), screen, agent))
-                )
+        steps = agent.default_steps if unlimited else asked.steps
+        start = f"from step {agent.steps:,}" if agent.steps else f"seed {agent.seed}"
+        title = f"Training {agent.name.upper()} on {self._env}, {start}{'' if is_compiling() else ', uncompiled'}"
+        seed_globals(agent.seed, agent.steps)
+        with (
+            agent,
+            display(title, Meter(steps, asked.seconds), screen, agent.progress) if screen else nullcontext() as show,
+        ):
             agent.train(
-                agent.env_name,
+                self._env,
                 steps,
+                env_args=self._env_args,
                 seconds=asked.seconds,
                 target_return=asked.target_return,
-                callback=callbacks,
+                callback=show,
                 every=asked.log_every or LOG_EVERY,
+                checkpoint=self._save,
+                checkpoint_seconds=asked.checkpoint_seconds or CHECKPOINT_SECONDS,
+                evaluate_every=asked.eval_every,
                 csv=asked.csv,
                 tensorboard=asked.tensorboard,
             )
 
+    def keep_best(self) -> None:
+        """Save the policy that periodic evaluation chose, if there is one."""
+        if (best := self._agent.history.best) is not None and self.saved_at is not None:
+            file = claim(f"{self._file().with_suffix('')}-best", SUFFIX)
+            save(best.agent, file, policy_only=True)
+            self._best = {"file": str(file), "steps": best.steps, "mean": best.evaluation.mean}
+
     def _save(self) -> None:
-        self._agent.save(self._file, policy_only=bool(self._asked.policy_only))
+        save(self._agent, self._file(), policy_only=bool(self._asked.policy_only))
         self.saved_at = self._agent.steps
 
     def summary(self) -> dict[str, Any]:
         """The run as plain data."""
         agent = self._agent
         return {
-            "file": str(self._file),
+            "file": str(self._file()),
             "env": agent.env_name,
             "env_args": agent.env_args,
             "agent": agent.name,
             "seed": agent.seed,
-            "stopped": self._stopped,
+            "stopped": agent.history.stopped,
             **agent.progress().metrics(),
             "seconds": agent.history.seconds,
             "new_steps": agent.history.steps,
             "saved_steps": self.saved_at,
+            "best": self._best,
             "settings": asdict(agent.settings),
         }
 
     def farewell(self) -> str:
         """How it went, where the agent is, and what to type next."""
         agent, history, mean = self._agent, self._agent.history, self._agent.progress().mean_return
-        file = f"./{self._file}" if str(self._file).startswith("-") else self._file
-        code = own_code(agent.env_name, self._asked.network)
+        file = f"./{self._file()}" if str(self._file()).startswith("-") else self._file()
+        code = own_code(agent.env_name, self._asked.network, self._asked.agent)
         in_all = f", {agent.steps:,} in all" if agent.steps != history.steps else ""
         late = "" if mean is None else f" Recent return while exploring: {figure(mean)}."
+        if agent.updates == self._updates:
+            late += "\nNothing was learned: the first update needs more steps than that."
+        if not len(history.returns) and history.steps >= 1000:
+            late += "\nNo episode ended. If none can, give it a time limit (gymnasium.wrappers.TimeLimit)."
+        if best := self._best:
+            late += f"\nThe best evaluation, {figure(best['mean'])} at step {best['steps']:,}, is in {best['file']}"
         earlier = "" if self.saved_at == agent.steps else f" as it was at step {self.saved_at:,}"
         return (
-            f"{_ENDINGS.get(self._stopped, 'Trained for')} {history.steps:,} steps{in_all} ({clock(history.seconds)})."
-            f"{late}\nSaved to {self._file}{earlier}\n\n"
+            f"{_ENDINGS.get(str(history.stopped), 'Trained for')} {history.steps:,} steps{in_all} ({clock(history.seconds)})."
+            f"{late}\nSaved to {self._file()}{earlier}\n\n"
             f"  Watch it:    {command_line('play', file, *code)}\n"
             f"  Score it:    {command_line('eval', file, *code)}\n"
             f"  Train more:  {command_line('train', '--resume', file, *code)}"
         )
-
-
-def _title(agent: Agent) -> str:
-    from pocketautograd import is_compiling
-
-    start = f"from step {agent.steps:,}" if agent.steps else f"seed {agent.seed}"
-    return f"Training {agent.name.upper()} on {agent.env_name}, {start}{'' if is_compiling() else ', uncompiled'}"

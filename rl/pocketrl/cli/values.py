@@ -5,6 +5,7 @@ import json
 import math
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -102,12 +103,17 @@ def _pair(name: str, pair: object) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in str(pair).partition("="))
     if not isinstance(pair, str) or not key or not equals:
         raise UsageError(f"{name} takes KEY=VALUE, such as size=8, not {shown(pair)}.")
-    if text.lower() in _WORDS:
-        return key, _WORDS[text.lower()]
+    return key, data(name, text)
+
+
+def data(name: str, value: object) -> Any:
+    """A number, true, false, none or a list, if `value` is text that reads as one; or else itself."""
+    if not isinstance(value, str) or value.lower() in _WORDS:
+        return _WORDS[value.lower()] if isinstance(value, str) else value
     for read in (json.loads, ast.literal_eval):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return key, json.loads(json.dumps(read(text)))
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError):
-            continue
-    return key, text
+        with (
+            suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return json.loads(json.dumps(read(value)))
+    return value

@@ -1,10 +1,8 @@
 """The header of exported C, which documents the layout of observations, masks and actions."""
 
-from __future__ import annotations
-
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -13,43 +11,49 @@ from pocketautograd.compiler.backends.c import c_type
 from pocketrl.export import templates
 from pocketrl.export.codes import SHARED, Codes
 from pocketrl.export.layout import Struct
-from pocketrl.export.routines import action_dtype
+from pocketrl.export.routines import Interface
 from pocketrl.export.text import escaped
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.learner import Learner
 
 _LISTED = 32  # numbers of one space that get a line each
 
 
-def print_header(agent: Agent, codes: Codes, struct: Struct | None, build: str) -> str:
+def print_header(
+    learner: Learner,
+    title: tuple[str, str | None],
+    types: Interface,
+    temperature: float,
+    codes: Codes,
+    struct: Struct | None,
+    build: str,
+) -> str:
     """The declarations of a policy, and those of a learner if it has a `struct`."""
-    where = f" of {escaped(agent.env_name)}" if agent.env_name else ""
+    where = f" of {escaped(title[1])}" if title[1] else ""
     observation = [
-        line
-        for leaf in agent.observations.leaves
-        for line in _layout("obs", leaf.start, leaf.space, "".join(f"[{key!r}]" for key in leaf.path))
+        line for leaf in learner.observations.leaves for line in _layout("obs", leaf.start, leaf.space, leaf.name)
     ]
     action = ["An action is $P_ACTION_SIZE $p_action, as the environment takes it:"]
-    action += _layout("action", 0, agent.actions.space, "")
-    if agent.actions.mask_width:
-        order = " The choices of each part lie end to end." * (agent.actions.kind == "MultiDiscrete")
+    action += _layout("action", 0, learner.actions.space, "")
+    if learner.actions.mask_width:
+        order = " The choices of each part lie end to end." * (learner.actions.kind == "MultiDiscrete")
         action += ["", "A mask is $P_MASK_SIZE bytes, not zero where legal, lowest action first." + order]
         action += ["NULL allows every action."]
     else:
         action += ["", "These actions have no mask: pass NULL."]
     return templates.HEADER.format(
         signature=templates.SIGNATURE,
-        title=f"the {agent.name.upper()} {'learner' if struct else 'policy'}{where}, after {agent.steps:,} steps",
+        title=f"the {escaped(title[0])} {'learner' if struct else 'policy'}{where}, after {learner.steps:,} steps",
         observation=_comment(observation),
         action=_comment(action),
         codes=_comment([f"  {code:2}  {escaped(message)}" for code, message in codes.messages.items() if code]),
         build=build,
-        obs_size=agent.observations.width,
-        mask_size=agent.actions.mask_width,
-        action_size=math.prod(agent.actions.shape),
+        obs_size=learner.observations.width,
+        mask_size=learner.actions.mask_width,
+        action_size=math.prod(learner.actions.shape),
         defines="\n".join(f"#define $P_ERROR_{name} {code}" for code, name in enumerate(SHARED, 1)),
-        action_type=c_type(action_dtype(agent)),
+        action_type=c_type(types.action),
+        obs_type=c_type(types.obs),
+        policy=templates.SAMPLING_HEADER.format(temperature=temperature) if temperature else templates.POLICY_HEADER,
         learner=templates.LEARNER_HEADER.format(size=struct.bytes, struct=struct) if struct else "",
     )
 

@@ -1,38 +1,39 @@
-"""An agent's policy as an ONNX model."""
+"""A learner's policy as an ONNX model."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from onnx import ModelProto
 
 from pocketautograd import Tensor
 from pocketautograd.compiler.backends.onnx import Unprintable, print_onnx
 from pocketrl.errors import UsageError
+from pocketrl.export.routines import Interface
 from pocketrl.export.text import escaped
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
-
-    from pocketrl.agent import Agent
+from pocketrl.learner import Learner
 
 
-def policy_model(agent: Agent, *, masked: bool) -> ModelProto:
+def policy_model(learner: Learner, name: str, types: Interface, *, masked: bool) -> ModelProto:
     """From `obs` [batch, width], and `mask` if `masked`, to `action` and, for discrete actions, their `scores`."""
+    observations, actions = learner.observations, learner.actions
 
     def forward(obs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
-        scores = {"scores": agent.action_scores(obs, mask)} if agent.actions.mask_width else {}
-        return {"action": agent.best_action(obs, mask), **scores}
+        obs, policy = obs.astype(observations.dtype), learner.policy()
+        action = actions.decode(policy.distribution(policy.features(obs), learner.legal(obs, mask)).mode())
+        return (
+            {"action": action, "scores": learner.scores(obs, mask)}
+            if actions.mask_width
+            else {"action": types.outgoing(action)}
+        )
 
-    inputs: dict[str, Any] = {"obs": ((agent.observations.width,), np.float32)}
+    inputs: dict[str, Any] = {"obs": ((observations.width,), types.obs)}
     if masked:
-        if not agent.actions.mask_width:
-            raise UsageError(f"Actions of {agent.actions.space} have no mask; export without one.")
-        inputs["mask"] = ((agent.actions.mask_width,), bool)
+        if not actions.mask_width:
+            raise UsageError(f"Actions of {actions.space} have no mask; export without one.")
+        inputs["mask"] = ((actions.mask_width,), bool)
     try:
         model = print_onnx(forward, inputs)
     except Unprintable as error:
         raise UsageError(f"In this network, {error}; change it, or export to C.") from None
     model.producer_name = "pocketrl"
-    model.doc_string = escaped(f"{agent.name.upper()} policy from {agent.observations.space} to {agent.actions.space}")
+    model.doc_string = escaped(f"{name} policy from {observations.space} to {actions.space}")
     return model

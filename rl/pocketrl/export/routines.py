@@ -1,109 +1,115 @@
-"""The agent's own tensor functions, traced for one observation at a time and lowered to scalar loops."""
-
-from __future__ import annotations
+"""The learner's own tensor functions, traced for one observation at a time and lowered to scalar loops."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Tensor, check, when, zeros
+from pocketautograd import Generator, Program, Tensor, when, zeros
 from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
 from pocketautograd.compiler.codegen.target import SCALAR
-from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.compiler.passes.steps import Buffer, walk
-from pocketautograd.dtypes import Shape
+from pocketrl.experience.transitions import Transitions
 from pocketrl.export.codes import Codes
-from pocketrl.memory.transitions import Transitions
+from pocketrl.learner import Learner
+from pocketrl.spaces.actions import Box
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+_RESOLUTION = 2**14  # a number this many times its own spread has too few digits left in a float
 
 
 class Routine(NamedTuple):
     """One function. Each slot that it uses is one of its `parameters` or `tensors`; it changes those in `written`."""
 
     program: Lowered
-    parameters: dict[int, tuple[str, np.dtype[Any]]]  # a result is called "out"
+    parameters: dict[int, tuple[str, np.dtype[Any]]]
     tensors: dict[int, Tensor]
     written: set[int]
 
 
-def action_dtype(agent: Agent) -> np.dtype[Any]:
-    """The type of the numbers of an exported action."""
-    return np.dtype(np.float32 if agent.actions.kind == "Box" else np.int32)
+class Interface:
+    """The types in which a learner's observations and actions cross into an export.
+
+    They are float32 unless the space is float64 and either `doubles` are asked for or float32 would lose what matters.
+    """
+
+    def __init__(self, learner: Learner, doubles: bool) -> None:
+        self._actions, observations = learner.actions, learner.observations
+        scaling, (low, high) = learner.policy().scaling, observations.bounds()
+        far = (np.abs(scaling.shift.data) * scaling.scale.data > _RESOLUTION) | (abs(low) > _RESOLUTION * (high - low))
+        self.obs = observations.dtype if doubles or (far & (high > low)).any() else np.dtype(np.float32)
+        self.action: np.dtype[Any] = np.dtype(np.int32)
+        if isinstance(box := learner.actions, Box):
+            far = np.abs(box.centre) > _RESOLUTION * box.radius
+            self.action = box.dtype if doubles or far.any() else np.dtype(np.float32)
+
+    def outgoing(self, action: Tensor) -> Tensor:
+        """Raw actions in the exported type. Rounding to float32 keeps them inside a float64 Box."""
+        if not isinstance(box := self._actions, Box) or box.dtype == self.action:
+            return action.astype(self.action)
+        low, high = (np.float32(bound) for bound in (box.low, box.high))
+        inner = (
+            np.where(low < box.low, np.nextafter(low, high), low),
+            np.where(high > box.high, np.nextafter(high, low), high),
+        )
+        return action.astype(self.action).clip(*inner)
 
 
-def policy_routine(agent: Agent, codes: Codes) -> Routine:
-    """The best known action for `obs` and `mask`."""
+def routines_of(
+    policy: Learner, learner: Learner | None, types: Interface, temperature: float, codes: Codes
+) -> dict[str, Routine]:
+    """What the `policy` does and, if there is one, all that the `learner` does, by name."""
+    observations, actions, hasher = policy.observations, policy.actions, Generator(0)
+    trained = learner or policy
 
-    def best(obs: Tensor, mask: Tensor | None) -> Tensor:
-        action = agent.best_action(obs, mask)
-        if action.dtype.kind == "f":  # no NaN may reach a motor
-            check(action.isfinite(), "the network overflowed on this observation")
-        return action
+    def state(prefix: str = "") -> dict[str, Tensor]:
+        mask = {f"{prefix}mask": zeros((1, actions.mask_width), bool)} if actions.mask_width else {}
+        return {f"{prefix}obs": zeros((1, observations.width), types.obs), **mask}
 
-    return _deciding(agent, best, codes)
+    def deciding(decide: Callable[[Tensor, Tensor | None], Tensor], **more: Tensor) -> Routine:
+        def function(obs: Tensor, out: Tensor, mask: Tensor | None = None, **_: Tensor) -> None:
+            out.assign(types.outgoing(decide(obs.astype(observations.dtype), mask)))
 
-
-def learner_routines(agent: Agent, codes: Codes) -> dict[str, Routine]:
-    """All that a learner does, by name."""
+        return _routine(function, codes, **state(), **more, out=zeros((1, *actions.shape), types.action))
 
     def reseed(seed: Tensor) -> None:
         hasher.state = seed[...]
-        agent.rng.state.assign(agent.rng.state + hasher.bits())  # the hash of 0 is 0
+        trained.algorithm.rng.state += hasher.bits()  # the hash of 0 is 0
 
-    def observe(action: Tensor, mask: Tensor | None = None, next_mask: Tensor | None = None, **rest: Tensor) -> None:
-        raw = action.astype(agent.actions.dtype)
-        agent.take(Transitions(action=raw, mask=mask, next_mask=next_mask, **rest), agent.stream)
+    def observe(obs: Tensor, action: Tensor, next_obs: Tensor, **rest: Any) -> None:
+        packed: Any = {"mask": None, "next_mask": None, **rest}
+        packed |= {"obs": obs.astype(observations.dtype), "next_obs": next_obs.astype(observations.dtype)}
+        step = Transitions(action=action.astype(actions.dtype), **packed)
+        trained.observe(step, trained.stream)
 
-    hasher = Generator(0)
-    step = {
-        **_situation(agent),
-        "action": ((1, *agent.actions.shape), action_dtype(agent)),
-        "reward": ((1,), np.float32),
-        **_situation(agent, "next_"),
-        "terminated": ((1,), bool),
-        "truncated": ((1,), bool),
+    if temperature:
+        rng = Generator(0)
+        found = {"policy": deciding(lambda obs, mask: policy.best_action(obs, mask, temperature, rng), seed=rng.state)}
+    else:
+        found = {"policy": deciding(policy.best_action)}
+    if learner is None:
+        return found
+    step = {**state(), "action": zeros((1, *actions.shape), types.action), "reward": zeros(1), **state("next_")}
+    return found | {
+        "reseed": _routine(reseed, codes, seed=zeros((), np.uint64)),
+        "act": deciding(lambda obs, mask: trained.choose(obs, mask)[0]),
+        "observe": _routine(observe, codes, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
+        "due": _routine(
+            lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, codes, out=zeros((), np.int32)
+        ),
+        "update": _routine(lambda: when(trained.due() > 0, trained.improve), codes),
+        "best": deciding(trained.best_action),
     }
-    return {
-        "reseed": _routine(reseed, {"seed": ((), np.uint64)}, codes),
-        "act": _deciding(agent, lambda obs, mask: agent.choose(obs, mask).action, codes),
-        "observe": _routine(observe, step, codes),
-        "due": _routine(lambda: agent.due().clip(0, 2**31 - 1).astype(np.int32), {}, codes),
-        "update": _routine(lambda: when(agent.due() > 0, agent.improve), {}, codes),
-        "best": policy_routine(agent, codes),
-    }
 
 
-def _situation(agent: Agent, prefix: str = "") -> dict[str, tuple[Shape, Any]]:
-    mask = {f"{prefix}mask": ((1, agent.actions.mask_width), bool)} if agent.actions.mask_width else {}
-    return {f"{prefix}obs": ((1, agent.observations.width), np.float32), **mask}
-
-
-def _deciding(agent: Agent, decide: Callable[[Tensor, Tensor | None], Tensor], codes: Codes) -> Routine:
-    def checked(obs: Tensor, mask: Tensor | None = None) -> Tensor:
-        agent.check_state(obs, mask)
-        # Through a variable, so that the caller's memory is written only once every check has passed.
-        action = zeros((1, *agent.actions.shape), action_dtype(agent))
-        action.assign(decide(obs, mask).astype(action.dtype))
-        return action
-
-    return _routine(checked, _situation(agent), codes)
-
-
-def _routine(function: Callable[..., Tensor | None], inputs: dict[str, tuple[Shape, Any]], codes: Codes) -> Routine:
-    tracer = Tracer()
-    parameters = {slot: (name, np.dtype(dtype)) for slot, (name, (_, dtype)) in enumerate(inputs.items())}
-    with tracer.active():
-        result = function(**{name: tracer.argument(shape, np.dtype(dtype)) for name, (shape, dtype) in inputs.items()})
-        if result is not None:
-            parameters[tracer.output(result).slot] = ("out", result.dtype)
+def _routine(function: Callable[..., Any], codes: Codes, **buffers: Tensor) -> Routine:
+    tracer = Program(function, (), **buffers).traced.tracer
     for node in tracer.graph.body.walk():
         if "error" in node.params:
             node.params["error"] = codes.number(*tracer.graph.errors[node.params["error"] - 1])
-    program = lower(tracer.graph, SCALAR)
+    program, names = lower(tracer.graph, SCALAR), {id(tensor): name for name, tensor in buffers.items()}
     sources = (item.buffers if isinstance(item, Call) else [item.operand.source] for item in walk(program.body))
     used = {source.slot for group in sources for source in group if isinstance(source, Buffer)}
-    tensors = {slot: tensor for slot, tensor in enumerate(tracer.tensors) if tensor is not None and slot in used}
+    slots = {slot: tensor for slot, tensor in enumerate(tracer.tensors) if tensor is not None}
+    parameters = {slot: (names[id(x)], x.dtype) for slot, x in slots.items() if id(x) in names}
+    tensors = {slot: x for slot, x in slots.items() if slot in used and slot not in parameters}
     return Routine(program, parameters, tensors, {variable.slot for variable in tracer.written} & tensors.keys())

@@ -1,9 +1,7 @@
-"""An agent as a C file and its header."""
-
-from __future__ import annotations
+"""A learner as a C file and its header."""
 
 import hashlib
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 
@@ -14,11 +12,9 @@ from pocketrl.export.codes import Codes
 from pocketrl.export.footprint import Footprint, estimate
 from pocketrl.export.header import print_header
 from pocketrl.export.layout import WORK, Constants, Struct
-from pocketrl.export.routines import Routine, action_dtype, learner_routines, policy_routine
+from pocketrl.export.routines import Interface, Routine, routines_of
 from pocketrl.export.text import escaped, with_prefix
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.learner import Learner
 
 # The parameters of each routine, as its wrapper passes them.
 _DECIDING = ("obs", "mask", "out")
@@ -27,23 +23,29 @@ _PARAMETERS = {"reseed": ("seed",), "observe": _STEP, "due": ("out",), "update":
 
 
 class Source:
-    """The policy of `agent` and, if there is one, the whole of `learner`: a copy of it sized for the device."""
+    """The `policy` and, if there is one, the whole of `learner`: a copy of it sized for the device."""
 
-    def __init__(self, agent: Agent, learner: Agent | None) -> None:
-        _require_int32(agent)
-        self._agent, self._codes, self._constants = agent, Codes(), Constants()
-        routines = {"policy": policy_routine(agent, self._codes)}
+    def __init__(
+        self,
+        policy: Learner,
+        title: tuple[str, str | None],
+        types: Interface,
+        temperature: float,
+        learner: Learner | None,
+    ) -> None:
+        _require_int32(policy)
+        self._header, self._sampling = partial(print_header, policy, title, types, temperature), bool(temperature)
+        self._codes, self._constants = Codes(), Constants()
+        routines = routines_of(policy, learner, types, temperature, self._codes)
         if routines["policy"].written:
             raise UsageError("The operation 'assign' can't be exported in a policy, which has no state to change.")
-        self.struct: Struct | None = None
-        if learner is not None:
-            routines |= learner_routines(learner, self._codes)
-            self.struct = Struct(routines.values(), routines["update"], learner.state())
-        width = agent.actions.mask_width
+        self.struct = None if learner is None else Struct(routines.values(), routines["update"], learner.state_dict())
+        width = policy.actions.mask_width
         everything = self._constants.name(np.ones(width, np.uint8)) if width else "NULL"
         self._parts = [self._routine(name, routine) for name, routine in routines.items()]
         cases = [f'    case {code}: return "{escaped(text)}";' for code, text in self._codes.messages.items()]
-        self._parts.append(templates.POLICY.format(everything=everything, cases="\n".join(cases)))
+        wrapper = templates.SAMPLING if temperature else templates.POLICY
+        self._parts += [wrapper.format(everything=everything), templates.ERRORS.format(cases="\n".join(cases))]
         if self.struct is not None:
             self._parts = [checksum_term("$p_term"), *self._parts, self._learner(self.struct, everything)]
         data = self._constants.bytes + sum(len(text) + 1 for text in self._codes.messages.values())
@@ -53,7 +55,7 @@ class Source:
         """The source and the header. If the header will be called `prefix`.h, the source can see that it is its own."""
         body = "\n".join([str(self._constants), "", *self._parts])
         build = f"0x{hashlib.sha256(f'{self.struct}{body}'.encode()).hexdigest()[:16]}"
-        header = print_header(self._agent, self._codes, self.struct, build)
+        header = self._header(self._codes, self.struct, build)
         comment, _, declarations = header.partition("*/\n")
         prelude = templates.PRELUDE.format(build=build, headers=HEADERS)
         source = f"{comment}*/\n{templates.SAME_BUILD * header_is_prefix}{declarations}\n{prelude}\n{body}"
@@ -73,7 +75,9 @@ class Source:
             f"{'const ' * (word != 'out')}{c_type(dtypes.get(word, np.dtype(bool)))} *{word}"
             for word in _PARAMETERS.get(name, _DECIDING)
         ]
-        if name != "policy":
+        if name == "policy" and self._sampling:
+            parameters.insert(0, "uint64_t *seed")
+        elif name != "policy":
             parameters.insert(0, f"{'const ' * (name in ('best', 'due'))}$p_state *state")
         checksum = Checksum(routine.written, "state->checksum", "$p_term")
         scratch = f"state->{WORK}" if name == "update" else ""
@@ -91,8 +95,11 @@ class Source:
         )
 
 
-def _require_int32(agent: Agent) -> None:
-    if action_dtype(agent).kind == "i":
-        start = np.asarray(getattr(agent.actions, "start", 0), np.float64)
-        if start.min() < -(2**31) or (start + getattr(agent.actions, "counts", agent.actions.outputs)).max() > 2**31:
-            raise UsageError(f"The actions of {agent.actions.space} don't fit the int32_t of exported C.")
+def _require_int32(learner: Learner) -> None:
+    if learner.actions.mask_width:
+        start = np.asarray(getattr(learner.actions, "start", 0), np.float64)
+        if (
+            start.min() < -(2**31)
+            or (start + getattr(learner.actions, "counts", learner.actions.outputs)).max() > 2**31
+        ):
+            raise UsageError(f"The actions of {learner.actions.space} don't fit the int32_t of exported C.")

@@ -5,7 +5,7 @@ SIGNATURE = "/* Exported by pocketrl"
 HEADER = """\
 {signature}: {title}.
  *
- * An observation is $P_OBS_SIZE floats, raw as the environment gives them, each part row by row:
+ * An observation is $P_OBS_SIZE $p_obs, raw as the environment gives them, each part row by row:
 {observation}
  *
 {action}
@@ -24,17 +24,25 @@ HEADER = """\
 
 {defines}
 
+/* What stands before each function. Define it yourself to change that, as nothing or as __declspec(dllimport), say. */
+#ifndef $P_API
+#ifdef _WIN32
+#define $P_API __declspec(dllexport)
+#else
+#define $P_API
+#endif
+#endif
+
 #ifdef __cplusplus
 extern "C" {{
 #endif
 
+typedef {obs_type} $p_obs;
 typedef {action_type} $p_action;
 
-/* The best action that the agent knew when it was exported. It keeps no state, so any thread may call it. */
-int $p_policy(const float *obs, const unsigned char *mask, $p_action *out);
-
+{policy}
 /* What an error code means. */
-const char *$p_error(int code);
+$P_API const char *$p_error(int code);
 {learner}
 #ifdef __cplusplus
 }}
@@ -43,32 +51,45 @@ const char *$p_error(int code);
 #endif
 """
 
+POLICY_HEADER = """\
+/* The best action that the agent knew when it was exported. It keeps no state, so any thread may call it. */
+$P_API int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out);
+"""
+
+SAMPLING_HEADER = """\
+/* An action drawn at temperature {temperature:g}. Start *seed at any number; each call moves it on. */
+$P_API int $p_sample(uint64_t *seed, const $p_obs *obs, const unsigned char *mask, $p_action *out);
+
+/* The same with random numbers of its own, which start alike in every run. It is for one thread at a time. */
+$P_API int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out);
+"""
+
 LEARNER_HEADER = """
 /* All of a learner, in {size:,} bytes: make it static, not local. It holds no pointers, so between calls it can be
  * copied or stored as it is. Read its members freely; writing one makes $p_check fail. */
 {struct}
 
 /* Start from the exported agent, with an empty memory. Seed 0 continues that agent's own random numbers. */
-int $p_init($p_state *state, uint64_t seed);
+$P_API int $p_init($p_state *state, uint64_t seed);
 
 /* Choose an action, exploring. */
-int $p_act($p_state *state, const float *obs, const unsigned char *mask, $p_action *out);
+$P_API int $p_act($p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out);
 
 /* Record what an action led to. terminated: the episode ended by its own rules. truncated: it was cut short. */
-int $p_observe($p_state *state, const float *obs, const unsigned char *mask, const $p_action *action, float reward,
-    const float *next_obs, const unsigned char *next_mask, int terminated, int truncated);
+$P_API int $p_observe($p_state *state, const $p_obs *obs, const unsigned char *mask, const $p_action *action,
+    float reward, const $p_obs *next_obs, const unsigned char *next_mask, int terminated, int truncated);
 
 /* Learn from one minibatch, if an update is due. */
-int $p_update($p_state *state);
+$P_API int $p_update($p_state *state);
 
 /* How many updates are due; 0 for a state that isn't of this build. */
-int32_t $p_due(const $p_state *state);
+$P_API int32_t $p_due(const $p_state *state);
 
 /* The best action that this learner knows now, with no exploration. */
-int $p_best(const $p_state *state, const float *obs, const unsigned char *mask, $p_action *out);
+$P_API int $p_best(const $p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out);
 
 /* Whether a stored state can be used: 0, $P_ERROR_FOREIGN or $P_ERROR_DAMAGED. It reads every byte. */
-int $p_check(const $p_state *state);
+$P_API int $p_check(const $p_state *state);
 """
 
 # The source repeats the declarations, so that it builds alone and whatever its file is called.
@@ -85,23 +106,30 @@ PRELUDE = """\
 #error "the header is of another export: copy the .c and the .h together"
 #endif
 
-#include <float.h>
 #include <stddef.h>
 {headers}
-#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "build this file without fast math, which removes its checks for NaN and breaks its exp and tanh"
-#endif
-#if defined(__GNUC__) && FLT_EVAL_METHOD == 2 && (!defined(__STRICT_ANSI__) || defined(__cplusplus))
-#error "x87 arithmetic breaks this file's exp and tanh: build it with -msse2 -mfpmath=sse"
-#endif
 """
 
 POLICY = """\
-int $p_policy(const float *obs, const unsigned char *mask, $p_action *out) {{
+int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
     if (!obs || !out) return $P_ERROR_NULL;
     return $p_run_policy(obs, mask ? mask : {everything}, out);
 }}
+"""
 
+SAMPLING = """\
+int $p_sample(uint64_t *seed, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    if (!seed || !obs || !out) return $P_ERROR_NULL;
+    return $p_run_policy(seed, obs, mask ? mask : {everything}, out);
+}}
+
+int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    static uint64_t seed;
+    return $p_sample(&seed, obs, mask, out);
+}}
+"""
+
+ERRORS = """\
 const char *$p_error(int code) {{
     switch (code) {{
 {cases}
@@ -140,14 +168,14 @@ int $p_init($p_state *state, uint64_t seed) {{
     return $p_run_reseed(state, &seed);
 }}
 
-int $p_act($p_state *state, const float *obs, const unsigned char *mask, $p_action *out) {{
+int $p_act($p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
     if (!state || !obs || !out) return $P_ERROR_NULL;
     if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
     return $p_run_act(state, obs, mask ? mask : {everything}, out);
 }}
 
-int $p_observe($p_state *state, const float *obs, const unsigned char *mask, const $p_action *action, float reward,
-    const float *next_obs, const unsigned char *next_mask, int terminated, int truncated) {{
+int $p_observe($p_state *state, const $p_obs *obs, const unsigned char *mask, const $p_action *action, float reward,
+    const $p_obs *next_obs, const unsigned char *next_mask, int terminated, int truncated) {{
     const uint8_t ended = terminated != 0, cut = truncated != 0;
     if (!state || !obs || !action || !next_obs) return $P_ERROR_NULL;
     if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
@@ -173,7 +201,7 @@ int $p_update($p_state *state) {{
     return code;
 }}
 
-int $p_best(const $p_state *state, const float *obs, const unsigned char *mask, $p_action *out) {{
+int $p_best(const $p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
     if (!state || !obs || !out) return $P_ERROR_NULL;
     if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
     return $p_run_best(state, obs, mask ? mask : {everything}, out);

@@ -1,27 +1,25 @@
 """Check an export's options, write its files, and say what was written."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pocketrl.errors import UsageError, unknown
 from pocketrl.export.layout import Field
-from pocketrl.export.sizing import learner_source
+from pocketrl.export.routines import Interface
+from pocketrl.export.sizing import bytes_of, fitted
 from pocketrl.export.source import Source
 from pocketrl.export.templates import SIGNATURE
 from pocketrl.export.text import checked_prefix, identifier
 from pocketrl.files.atomic import replace, writable
 from pocketrl.imports import extra
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.learner import Learner
+from pocketrl.validation import number
 
 FORMATS = ("c", "onnx")
 
@@ -54,36 +52,46 @@ class Export:
         return "\n".join(lines)
 
 
-def write(
-    agent: Agent,
+def export(
+    original: Learner,
+    title: tuple[str, str | None],
     path: str | PathLike[str],
     to: str | None,
     learner: bool,
-    prefix: str | None,
-    mask: bool,
-    ram: int | None,
-    settings: dict[str, Any],
+    *,
+    prefix: str | None = None,
+    mask: bool = False,
+    temperature: float = 0,
+    doubles: bool = False,
+    ram: int | str | None = None,
+    **settings: Any,
 ) -> Export:
-    """See `export`."""
-    file = Path(path).expanduser()
+    """See `Agent.export`. `title` is the name of the algorithm and that of the environment."""
+    file, temperature = Path(path).expanduser(), number("temperature", temperature)
     to = _format(file, to)
-    if to == "onnx" and (learner or prefix is not None):
-        raise UsageError(f"An ONNX model is a policy alone; for a {'learner' if learner else 'prefix'}, export to C.")
+    if to == "onnx" and (
+        extras := [k for k, v in {"learner": learner, "prefix": prefix, "temperature": temperature}.items() if v]
+    ):
+        raise UsageError(f"An ONNX model gives the best action and the scores alone; for a {extras[0]}, export to C.")
     if not learner and (given := [*settings, *["ram"] * (ram is not None)]):
         raise UsageError(f"{given[0]} applies only to a learner; add --learner (in Python, learner=True).")
-    if ram is not None and (not isinstance(ram, Integral) or ram <= 0):
-        raise UsageError(f"ram must be a whole number of bytes above 0, not {ram!r}.")
-    for name, tensor in (agent.state() if learner else agent.policy_state()).items():
-        if not name.startswith("memory.") and not np.isfinite(tensor.data).all():
+    original.edits.require_same_layers()
+    original.edits.follow()
+    for name, tensor in (original.state_dict() if learner else original.policy_state()).items():
+        if not name.startswith("experience.") and not np.isfinite(tensor.data).all():
             raise UsageError(f"Nothing was exported, since {name!r} has a NaN or an infinity; try a lower lr.")
+    types = Interface(original, doubles)
+    wide = " and ".join(name for name in ("obs", "action") if getattr(types, name) == np.float64)
+    note = f", with {wide} in doubles" * bool(wide)
     if to == "onnx":
-        return _write_onnx(agent, file, mask)
+        return _write_onnx(original, title[0], types, file, mask, note)
     prefix = identifier(file.stem) if prefix is None else checked_prefix(prefix)
+    source_of = partial(Source, original, title, types, temperature)
     if not learner:
-        return _write_c(Source(agent, None), file, prefix, f"{prefix}_policy")
-    source, sized = learner_source(agent, ram, settings)
-    sizes = f"holds {sized.memory.capacity:,} transitions and learns from {sized.batch_rows:,} at a time"
-    return _write_c(source, file, prefix, f"{prefix}_policy, and a {agent.name.upper()} learner that {sizes}")
+        return _write_c(source_of(None), file, prefix, f"{prefix}_policy{note}")
+    source, sized = fitted(original, source_of, None if ram is None else bytes_of(ram), settings)
+    sizes = f"holds {sized.experience.capacity:,} transitions and learns from {sized.experience.batch_size:,} at a time"
+    return _write_c(source, file, prefix, f"{prefix}_policy, and a {title[0]} learner that {sizes}{note}")
 
 
 def _format(file: Path, to: str | None) -> str:
@@ -107,12 +115,14 @@ def _write_c(source: Source, file: Path, prefix: str, contents: str) -> Export:
     return Export((file, header), contents, prefix, *source.footprint, fields)
 
 
-def _write_onnx(agent: Agent, file: Path, mask: bool) -> Export:
+def _write_onnx(learner: Learner, name: str, types: Interface, file: Path, mask: bool, note: str) -> Export:
     extra("onnx", "onnx")
     from pocketrl.export.model import policy_model
 
-    model = policy_model(agent, masked=mask)
+    model = policy_model(learner, name, types, masked=mask)
     replace(file, model.SerializeToString())
     inputs, outputs = (" and ".join(value.name for value in side) for side in (model.graph.input, model.graph.output))
     unmasked = ". It may choose any action; --mask adds an input for the legal ones"
-    return Export((file,), f"from {inputs} to {outputs}{unmasked if agent.actions.mask_width and not mask else ''}")
+    return Export(
+        (file,), f"from {inputs} to {outputs}{note}{unmasked if learner.actions.mask_width and not mask else ''}"
+    )

@@ -10,6 +10,7 @@ from pathlib import Path
 from pocketrl.errors import SaveFailed
 
 ABANDONED_SECONDS = 60  # a partial file this old belongs to a process that was killed
+BUSY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)  # seconds
 
 
 def writable(path: str | os.PathLike[str]) -> Path:
@@ -24,11 +25,13 @@ def writable(path: str | os.PathLike[str]) -> Path:
         raise SaveFailed(f"Can't save to {path}: it isn't a regular file; give a file's name.")
     if not os.access(target.parent, os.W_OK):
         raise SaveFailed(f"Can't save to {path}: its folder is read-only.")
+    if target.exists() and not target.stat().st_mode & 0o222:
+        raise SaveFailed(f"Can't save to {path}: the file there is read-only.")
     return target
 
 
-def replace(path: str | os.PathLike[str], data: bytes) -> None:
-    """Make `data` the contents of `path`. After a kill or a full disk, the earlier file is still there."""
+def replace(path: str | os.PathLike[str], *parts: bytes | memoryview) -> None:
+    """Make `parts` the contents of `path`. After a kill or a full disk, the earlier file is still there."""
     target = writable(path)
     prefix = f".{target.name[:50]}."
     partial = target.with_name(f"{prefix}{secrets.token_hex(4)}.partial")
@@ -36,10 +39,17 @@ def replace(path: str | os.PathLike[str], data: bytes) -> None:
         with partial.open("xb") as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            file.write(data)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        for pause in (*BUSY_PAUSES, None):
+            try:
+                partial.replace(target)
+                break
+            except PermissionError:  # as Windows says while another process has the file open
+                if pause is None:
+                    raise
+                time.sleep(pause)
     except OSError as error:
         raise SaveFailed(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
     finally:

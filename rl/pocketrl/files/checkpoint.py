@@ -1,12 +1,11 @@
 """One safetensors file per agent. It is written atomically, and loading it runs no code."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors
@@ -14,14 +13,10 @@ import safetensors.numpy
 
 from pocketautograd.dtypes import Array
 from pocketrl.errors import CheckpointError, Diverged, MissingCheckpoint, SettingError, UsageError
-from pocketrl.files import atomic
-from pocketrl.files.snapshot import Snapshot, restore
-from pocketrl.networks import Factory
+from pocketrl.files import atomic, version1
+from pocketrl.files.snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
-
-VERSION = 1
+VERSION = 2
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError, RecursionError)
 
 
@@ -33,18 +28,21 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
         raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
     header = json.dumps(snapshot.header)
     metadata = {"format": "pocketrl", "version": str(VERSION), "header": header, "crc32": _checksum(header, arrays)}
-    atomic.replace(path, safetensors.numpy.save(arrays, metadata))
+    data = memoryview(safetensors.numpy.save(arrays, metadata))
+    size = int.from_bytes(data[:8], "little")  # of its index, whose keys safetensors writes in a random order
+    index = json.dumps(json.loads(bytes(data[8 : 8 + size])), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    atomic.replace(path, data[:8], index.encode().ljust(size), data[8 + size :])
 
 
 def read(path: str | os.PathLike[str]) -> Snapshot:
-    """The contents of a file that `write` wrote, once they are known to be whole."""
+    """The contents of a file that any release wrote, in the present format, once they are known to be whole."""
     source = Path(path).expanduser()
     if not source.exists():
         raise MissingCheckpoint(f"There is no file {path}.")
     if not source.is_file():
         raise CheckpointError(f"{path} isn't a file.")
     if not source.stat().st_size:
-        raise CheckpointError(f"{path} is empty; the run that was to write it may have been killed before it saved.")
+        raise CheckpointError(f"{path} is empty.")
     try:
         with safetensors.safe_open(source, framework="np") as file:
             metadata = file.metadata() or {}
@@ -60,7 +58,8 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
             raise CheckpointError(f"{path} is damaged: its checksum doesn't match its contents.")
         if broken := _not_finite(arrays):
             raise CheckpointError(f"{path} is damaged: {broken!r} has a NaN or an infinity.")
-        return Snapshot(json.loads(metadata["header"]), arrays)
+        snapshot = Snapshot(json.loads(metadata["header"]), arrays)
+        return version1.migrate(snapshot) if int(metadata["version"]) == 1 else snapshot
     except CheckpointError:
         raise
     except OSError as error:
@@ -69,16 +68,14 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
         raise CheckpointError(f"{path} is cut short, damaged, or not a pocketrl agent ({error}).") from error
 
 
-def load(path: str | os.PathLike[str], network: Factory | None = None) -> Agent:
-    """The agent saved in `path`. One that was made with `network=` needs the same factory again."""
-    from pocketrl.agents import agent_class  # the agents import this module to save
-
-    snapshot = read(path)
+@contextmanager
+def loading(path: str | os.PathLike[str], *, own_code: bool) -> Iterator[None]:
+    """Blame the file for what goes wrong while its agent is made, unless the user's `own_code` may be the cause."""
     try:
-        return restore(snapshot, network, agent_class(snapshot.header["agent"]), trusted=False)
+        yield
     except (*_MALFORMED, MemoryError) as error:
-        if network is not None and not isinstance(error, UsageError):
-            raise  # it may come from the user's own factory
+        if own_code and not isinstance(error, ValueError):
+            raise
         plain = isinstance(error, UsageError) and not isinstance(error, SettingError)
         reason = f"no {error} in it" if isinstance(error, KeyError) else str(error) or "there isn't enough memory"
         raise CheckpointError(
@@ -95,5 +92,5 @@ def _checksum(header: str, arrays: dict[str, Array]) -> str:
 
 def _not_finite(arrays: dict[str, Array]) -> str | None:
     """The name of a learned array with a NaN or an infinity. Spaces and worlds may have those; so may unused rows."""
-    learned = (name for name in arrays if not name.startswith(("space.", "loop.", "memory.")))
+    learned = (name for name in arrays if not name.startswith(("space.", "loop.", "memory.", "experience.")))
     return next((name for name in learned if not np.isfinite(arrays[name]).all()), None)

@@ -1,118 +1,129 @@
-"""An agent as plain data: a JSON header and named arrays. Saving, copying and pickling all go through it."""
+"""A learner as plain data: a JSON header and named arrays. Saving, copying and pickling all go through it."""
 
-from __future__ import annotations
-
+import re
 from dataclasses import asdict
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Tensor
+from pocketautograd import Tensor, no_grad
 from pocketautograd.dtypes import Array
-from pocketrl import environments, limits
+from pocketrl import limits
+from pocketrl.algorithms.base import Algorithm
 from pocketrl.errors import UsageError
 from pocketrl.files import spaces
-from pocketrl.loops.attachment import Parked
-from pocketrl.networks import Factory
-from pocketrl.settings import SETTINGS
-from pocketrl.spaces.actions import actions_of
+from pocketrl.learner import Learner
+from pocketrl.networks.factory import Factory
+from pocketrl.spaces.actions import Box, actions_of
 from pocketrl.spaces.observations import Observations
+from pocketrl.validation import LARGEST
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+CRITIC_WARMUP = 2000  # updates that a new critic gets before it may lead a trained actor
+_KEPT_WITH_A_POLICY = ("steps", "statistics.", "rewards.")  # so that it can be trained further
+_NEVER_NEGATIVE = re.compile(
+    r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor)|rewards\..*"
+    r"|(statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
+)
 
 
 class Snapshot(NamedTuple):
-    """`arrays` may be views of the agent's own memory, so use them before it trains on."""
+    """`arrays` may be views of the learner's own memory, so use them before it trains on."""
 
     header: dict[str, Any]
     arrays: dict[str, Array]
 
 
-def take(agent: Agent, policy_only: bool = False) -> Snapshot:
-    """The whole agent, or just what its policy needs."""
-    arrays = {name: tensor.data for name, tensor in _tensors(agent, policy_only).items()}
-    for name in _columns(agent) & arrays.keys():
-        arrays[name] = arrays[name][: agent.memory.rows_used()]
-    env_name, args, parked = agent.env_name, agent.env_args, agent.parked
-    if agent.attachment is not None:
-        (_, _, env_name, args), parked = agent.attachment.task, agent.attachment.park()
-    if parked is not None and not policy_only:
-        arrays |= {f"loop.{key}": array for key, array in parked.arrays.items()}
+def take(learner: Learner, policy_only: bool = False) -> Snapshot:
+    """The whole learner, or just what its policy needs."""
+    learner.edits.require_same_layers()
+    learner.edits.follow()
+    arrays = _arrays(learner, policy_only, learner.policy_state())
+    if isinstance(box := learner.actions, Box):
+        arrays |= {"space.coding.centre": box.centre, "space.coding.radius": box.radius}
     header = {
-        "agent": agent.name,
-        "seed": agent.seed,
-        "settings": asdict(agent.settings),
-        "custom_network": agent.factory is not None,
+        "seed": learner.seed,
+        "settings": asdict(learner.settings),
+        "custom_network": learner.factory is not None,
         "policy_only": policy_only,
-        "streams": agent.stream_count,
-        "observation_space": spaces.dump(agent.observation_space, "space.observation", arrays),
-        "action_space": spaces.dump(agent.action_space, "space.action", arrays),
-        "env": {"name": env_name, "args": args} if env_name is not None and environments.is_plain(args) else None,
-        "world": None if parked is None else parked.world,
+        "streams": learner.streams,
+        "observation_space": spaces.dump(learner.observations.space, "space.observation", arrays),
+        "action_space": spaces.dump(learner.actions.space, "space.action", arrays),
     }
     return Snapshot(header, arrays)
 
 
-def restore(snapshot: Snapshot, network: Factory | None, kind: type[Agent], trusted: bool) -> Agent:
-    """The agent of `snapshot`. Only a `trusted` one may later import the module that its environment's name names."""
+def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) -> Learner:
+    """The learner of `snapshot`. What can't be true of one raises ValueError."""
     header, arrays = snapshot
     if header["custom_network"] != (network is not None):
         made = "with its own network, which is code and isn't stored; pass the same network= again"
         raise UsageError(f"This agent was made {made if network is None else 'without network=; leave it out'}.")
     observation_space = spaces.parse(header["observation_space"], "space.observation", arrays)
     action_space = spaces.parse(header["action_space"], "space.action", arrays)
-    if network is None:
-        hidden = SETTINGS[kind.name].of(header["settings"]).hidden
-        sizes = [Observations(observation_space).inputs, *hidden, actions_of(action_space).outputs]
+    settings = kind.Settings.of(header["settings"])
+    if network is None and kind.__module__.startswith("pocketrl."):
+        sizes = [Observations(observation_space).inputs, *settings.hidden, actions_of(action_space).outputs]
         if sum(n * m for n, m in pairwise(sizes)) > sum(array.size for array in arrays.values()):
             raise ValueError("its settings describe a larger network than it holds")
-    agent = kind(observation_space, action_space, seed=header["seed"], network=network, **header["settings"])
     if not isinstance(streams := header["streams"], int) or not 0 < streams <= limits.STREAMS:
         raise ValueError(f"it claims {streams!r} environments")
-    agent.reshape(agent.settings, streams)
-    _fill(agent, arrays, header["policy_only"])
+    learner = Learner(kind, observation_space, action_space, settings, header["seed"], network)
+    learner.resize(streams)
+    if isinstance(box := learner.actions, Box) and "space.coding.centre" in arrays:
+        centre, radius = (arrays[f"space.coding.{name}"].reshape(box.shape) for name in ("centre", "radius"))
+        if not (np.isfinite(centre) & np.isfinite(radius) & (radius > 0)).all():
+            raise ValueError("its actions have no scale")
+        box.code(centre, radius)
+    _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
-        agent.adopt()
-    if (env := header["env"]) is not None:
-        agent.env_name, agent.env_args, agent.trusts_env_name = str(env["name"]), dict(env["args"]), trusted
-    if header["world"] is not None:
-        running = {name.removeprefix("loop."): array for name, array in arrays.items() if name.startswith("loop.")}
-        agent.parked = Parked(str(header["world"]), running)
-    return agent
+        learner.adopt_weights()
+        learner.algorithm.critic_warmup.assign(CRITIC_WARMUP * (isinstance(box, Box) and learner.experience.overwrites))
+    else:
+        _check_experience(learner)
+    if learner.edits.expected:
+        learner.edits.expect()
+    return learner
 
 
-def _tensors(agent: Agent, policy_only: bool) -> dict[str, Tensor]:
-    state = agent.state()
-    if not policy_only:
-        return state
-    # With its statistics and its age, a policy can be trained further without first being scrambled.
-    return {
-        name: state[name] for name in state if name == "clock" or name.startswith("statistics.")
-    } | agent.policy_state()
+def _arrays(learner: Learner, policy_only: bool, policy: dict[str, Tensor]) -> dict[str, Array]:
+    state = {name: tensor.data for name, tensor in learner.state_dict().items() if not name.startswith("experience.")}
+    if policy_only:
+        kept = {name: array for name, array in state.items() if name.startswith(_KEPT_WITH_A_POLICY)}
+        return kept | {name: tensor.data for name, tensor in policy.items()}
+    return state | {f"experience.{name}": array for name, array in learner.experience.arrays().items()}
 
 
-def _columns(agent: Agent) -> set[str]:
-    """The tensors with a row per stored transition, of which only the used rows are kept."""
-    rows = (agent.memory.capacity + 1,)
-    return {f"memory.{name}" for name, t in vars(agent.memory).items() if isinstance(t, Tensor) and t.shape[:1] == rows}
-
-
-def _fill(agent: Agent, arrays: dict[str, Array], policy_only: bool) -> None:
-    state, columns = agent.state(), _columns(agent)
-    wanted = _tensors(agent, policy_only).keys()
-    held = {name for name in arrays if not name.startswith(("space.", "loop."))}
-    blame = UsageError if agent.factory is not None else ValueError
-    advice = "; is network= the one it was made with?" if agent.factory is not None else ""
-    if odd := sorted(held ^ wanted):
+def _fill(learner: Learner, arrays: dict[str, Array], policy_only: bool, may_lack: bool) -> None:
+    held = {name: array for name, array in arrays.items() if not name.startswith(("space.", "loop."))}
+    own = learner.factory is not None or learner.edits.own_code
+    advice = f"; is {'network=' if learner.factory else 'agent='} the one it was made with?" * own
+    blame = UsageError if own else ValueError
+    for name, array in held.items():
+        if _NEVER_NEGATIVE.fullmatch(name) and not ((array >= 0) & (array.dtype.kind == "f" or array < LARGEST)).all():
+            raise ValueError(f"{name!r} is out of range")
+    learner.experience.count.assign(held.get("experience.count", 0))  # which says how many rows are in use
+    state = learner.state_dict()
+    targets = _arrays(learner, policy_only, {name: state[name] for name in learner.policy_state()})
+    if odd := sorted((held.keys() - targets.keys()) | (set() if may_lack else targets.keys() - held.keys())):
         raise blame(f"{odd[0]!r} is {'not part of this agent' if odd[0] in held else 'missing'}{advice}")
-    for name in wanted:
-        array, target = arrays[name], state[name].data
-        if name in columns and array.ndim:
-            target = target[: len(array)]
-        if (array.shape, array.dtype) != (target.shape, target.dtype):
+    for name, array in held.items():
+        if (array.shape, array.dtype) != ((target := targets[name]).shape, target.dtype):
             raise blame(f"{name!r} is {array.dtype} {array.shape}, not {target.dtype} {target.shape}{advice}")
-        if array.dtype == np.int64 and not array.ndim and "network." not in name and not 0 <= array < 2**62:
-            raise ValueError(f"{name!r} is {array}")
-        target[...] = array
+        target[...] = array.view(np.uint8) if array.dtype == bool else array
+
+
+@no_grad()
+def _check_experience(learner: Learner) -> None:
+    learner.experience.loaded()
+    rows = {name: array[1:] for name, array in learner.experience.arrays().items() if array.ndim}
+    stalls = learner.experience.overwrites and learner.due() > min(learner.experience.count, limits.STREAMS)
+    if stalls or learner.overshoot > limits.STREAMS:
+        raise ValueError("its counts don't agree")
+    if not all(np.isfinite(array).all() for array in rows.values()):
+        raise ValueError("its experience has a NaN or an infinity")
+    if learner.actions.mask_width and len(rows["action"]):
+        try:
+            learner.actions.check(learner.actions.decode(Tensor(rows["action"]).astype(np.int64)), None)
+        except UsageError:
+            raise ValueError("a stored action is outside its space") from None

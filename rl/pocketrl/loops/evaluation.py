@@ -1,22 +1,18 @@
 """Scores an agent's policy on fresh episodes. Nothing in the agent changes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
 
-from pocketautograd import jit
+from pocketautograd import Generator
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner, Simulator, SimulatorVectorEnv
 from pocketrl.errors import UsageError
+from pocketrl.learner import Learner
 from pocketrl.loops.feeds import Info, feed_of
-from pocketrl.loops.program import at_step
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.loops.programs import Programs
 
 STEP_CAP = 10_000  # where the environment declares no time limit
 MOST_COPIES = 128
@@ -46,19 +42,21 @@ class Evaluation:
         return f"Evaluation({self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{capped})"
 
 
-def evaluate(agent: Agent, env: Any, episodes: int, seed: int, max_steps: int | None) -> Evaluation:
+def evaluate(
+    learner: Learner, env: Any, episodes: int, seed: int, max_steps: int | None, temperature: float
+) -> Evaluation:
     """Play in rounds, each the first episode of every environment, so that short episodes don't count more often."""
     env = env.simulator if isinstance(env, Runner) else env
     cap = max_steps or max(STEP_CAP, _time_limit(env))
     if isinstance(env, Simulator):
         rounds = -(-episodes // MOST_COPIES)
         env = SimulatorVectorEnv(env, -(-episodes // rounds))
-    feed = feed_of(env, agent.observations, agent.actions)
+    feed, rng = feed_of(env, learner.observations, learner.actions), Generator(seed)
 
     def decide() -> None:
-        feed.action.assign(agent.checked_best_action(*feed.current()))
+        feed.action.assign(learner.best_action(*feed.current(), temperature or None, rng))
 
-    act = jit(decide).bind()
+    act = Programs(learner, {"decide": decide}, {}).refreshed("decide")
     played: list[tuple[float, int, Info, bool]] = []
     seeds = np.random.default_rng(seed)
     while (wanted := min(feed.n, episodes - len(played))) > 0:
@@ -67,14 +65,14 @@ def evaluate(agent: Agent, env: Any, episodes: int, seed: int, max_steps: int | 
         try:
             feed.reset(int(seeds.integers(2**31)))
             while len(results) < wanted and steps < cap:
-                with agent.lock:
+                with learner.lock:
                     act()
                 steps += 1
                 for index, episode_return, length, info in feed.step()[1]:
                     if index < wanted:
                         results.setdefault(index, (episode_return, length, info, False))
         except UsageError as error:
-            raise at_step(error, steps + 1, **feed.values()) from None
+            raise feed.blame(error, steps + 1) from None
         played += [results.get(index) or (*feed.so_far(index), True) for index in range(wanted)]
     returns, lengths, infos, capped = zip(*played, strict=True)
     return Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped))
@@ -85,4 +83,8 @@ def _time_limit(env: Any) -> int:
         return env.max_steps or 0
     if isinstance(env, gymnasium.Env) and env.has_wrapper_attr("_max_episode_steps"):
         return int(env.get_wrapper_attr("_max_episode_steps"))
-    return (env.spec and env.spec.max_episode_steps) or 0
+    core = env.unwrapped
+    specs = [env.spec, core, *(core.get_attr("spec") if isinstance(core, gymnasium.vector.AsyncVectorEnv) else ())]
+    inner = [*getattr(core, "envs", ()), getattr(core, "simulator", None)]
+    limits = [_time_limit(each) for each in inner if isinstance(each, gymnasium.Env | Simulator)]
+    return max(*limits, *(getattr(spec, "max_episode_steps", None) or 0 for spec in specs))

@@ -1,15 +1,17 @@
 """Steps a Gymnasium `Env` or `VectorEnv` as given, and packs what it answers into staging tensors."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from pocketautograd import Tensor, ones, where, zeros
+from pocketautograd import Tensor, where, zeros
 from pocketautograd.dtypes import Array
 from pocketrl.errors import UsageError
+from pocketrl.loops.staging import Staging, View, flags, reward_of
 from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
 
@@ -19,49 +21,25 @@ _RESET = ("obs", "info")
 _STEP = ("obs", "reward", "terminated", "truncated", "info")
 
 
-class View:
-    """Packed observations [n, width] and masks [n, actions], and the means to write them from Python."""
-
-    def __init__(self, n: int, observations: Observations, actions: Actions, *, batched: bool = False) -> None:
-        self.obs = zeros((n, observations.width))
-        self.mask = ones((n, actions.mask_width), bool) if actions.mask_width else None
-        self.obs_rows = self.obs.data
-        self.mask_rows = np.ones((n, 0), bool) if self.mask is None else self.mask.data
-        self.write_obs = observations.writer(self.obs_rows if batched else self.obs_rows[0])
-        self._actions, self._batched, self._masked = actions, batched, False
-
-    def write_mask(self, mask: Any) -> None:
-        """Pack a mask, or a batch of them. None allows every action."""
-        if mask is not None:
-            self._masked = True
-            self._actions.write_mask(self.mask_rows if self._batched else self.mask_rows[0], mask)
-        elif self._masked:
-            self.mask_rows[...], self._masked = True, False
-
-
-class Feed:
+class Feed(Staging):
     """After `step`: `outcome` is what each action led to, and where `restarted` is set, `start` is the first state
     of a new episode. Rows that aren't `valid` hold no transition. The next actions are read from `action`.
     """
 
     def __init__(self, env: Any, n: int, observations: Observations, actions: Actions) -> None:
-        batched = isinstance(env, VectorEnv)
+        super().__init__(n, observations, actions, batched=isinstance(env, VectorEnv))
         self.env, self.n = env, n
-        self.outcome, self.start = (View(n, observations, actions, batched=batched) for _ in range(2))
-        self.action, self.reward = zeros((n, *actions.shape), actions.dtype), zeros(n)
-        self.terminated, self.truncated, self.restarted, self.valid = (zeros(n, bool) for _ in range(4))
-        self._read_action = actions.reader(self.action.data if batched else self.action.data[0, ...])
-        self._reward, self._terminated, self._truncated = self.reward.data, self.terminated.data, self.truncated.data
+        self.restarted, self.valid = zeros(n, bool), zeros(n, bool)
         self._restarted, self._valid = self.restarted.data, self.valid.data
         self._ask_mask = _mask_method(env) if actions.mask_width else None
         self._takes_masks = bool(actions.mask_width)
 
     def reset(self, seed: int) -> None:
         """Start an episode in every environment."""
-        obs, info = _unpacked(self.env.reset(seed=seed), "reset", _RESET)
+        obs, info = self._answer(self.env.reset(seed=seed), "reset", _RESET)
         self._show(self.start, obs, info)
-        self._valid[...], self._restarted[...], self._terminated[...] = False, True, False
-        self._reward[...] = 0
+        self._valid[...], self._restarted[...], self.terminations[...] = False, True, False
+        self.rewards[...] = 0
         self.outcome.obs_rows[...], self.outcome.mask_rows[...] = self.start.obs_rows, True
 
     def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
@@ -73,17 +51,22 @@ class Feed:
         raise NotImplementedError
 
     def current(self) -> tuple[Tensor, Tensor | None]:
-        """The observations and masks to act on, in tensor code. A terminal state allows every action."""
-        fresh = self.restarted.unsqueeze(1)
+        """The observations and masks to act on, in tensor code. A first state stands in for a terminal one."""
+        fresh = (self.restarted | self.terminated).unsqueeze(1)
         obs = where(fresh, self.start.obs, self.outcome.obs)
-        if self.outcome.mask is None:
-            return obs, None
-        return obs, where(fresh, self.start.mask, self.outcome.mask | self.terminated.unsqueeze(1))
+        return obs, None if self.outcome.mask is None else where(fresh, self.start.mask, self.outcome.mask)
 
-    def values(self) -> dict[str, Array]:
-        """What is staged, by the names that error messages use."""
-        staged = {"reward": self._reward, "next_observation": self.outcome.obs_rows, "observation": self.start.obs_rows}
-        return {name: rows if self.n > 1 else rows[0] for name, rows in staged.items()}
+    def _answer(self, answer: Any, method: str, form: tuple[str, ...]) -> Any:
+        """What `reset` or `step` returned, once it has Gymnasium's form."""
+        if isinstance(answer, (tuple, list)) and len(answer) == len(form):
+            if isinstance(answer[-1], dict):
+                return answer
+            if isinstance(answer[-1], list) and isinstance(self.env, VectorEnv):  # from DictInfoToList
+                merged = reduce(
+                    lambda info, i: self.env._add_info(info, answer[-1][i], i), range(self.n), dict[str, Any]()
+                )
+                return *answer[:-1], merged
+        raise UsageError(f"the environment's {method}() must return ({', '.join(form)}), with info a dict")
 
     def _show(self, view: View, obs: Any, info: Info) -> None:
         view.write_obs(obs)
@@ -100,24 +83,21 @@ class SingleFeed(Feed):
         self._return, self._length, self._special = 0.0, 0, True
 
     def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
-        obs, reward, terminated, truncated, info = _unpacked(self.env.step(self._read_action()), "step", _STEP)
-        try:
-            self._reward[0] = reward = float(reward if type(reward) is not np.ndarray else reward.item())
-        except (TypeError, ValueError):
-            raise UsageError(f"a reward must be one number, not {reward!r}") from None
+        obs, reward, terminated, truncated, info = self._answer(self.env.step(self.read_action()), "step", _STEP)
+        self.rewards[0] = reward = reward if type(reward) is float else reward_of(reward)
         self._show(self.outcome, obs, info)
         self._info = info
         self._return += reward
         self._length += 1
         if self._special:  # most steps change none of the flags
-            self._valid[0], self._restarted[0], self._terminated[0], self._truncated[0] = True, False, False, False
+            self._valid[0], self._restarted[0], self.terminations[0], self.truncations[0] = True, False, False, False
             self._special = False
         if not (terminated or truncated):
             return 1, []
-        (self._terminated[0], self._truncated[0]), self._restarted[0] = flags(terminated, truncated), True
+        (self.terminations[0], self.truncations[0]), self._restarted[0] = flags(terminated, truncated), True
         ended = (0, self._return, self._length, dict(info))
         self._return, self._length, self._special = 0.0, 0, True
-        self._show(self.start, *self.env.reset())
+        self._show(self.start, *self._answer(self.env.reset(), "reset", _RESET))
         return 1, [ended]
 
     def so_far(self, index: int) -> tuple[float, int, Info]:
@@ -138,13 +118,13 @@ class VectorFeed(Feed):
         self._returns, self._lengths, self._done = np.zeros(self.n), np.zeros(self.n, int), np.zeros(self.n, bool)
 
     def step(self) -> tuple[int, list[tuple[int, float, int, Info]]]:
-        obs, reward, terminated, truncated, info = self.env.step(self._read_action())
+        obs, reward, terminated, truncated, info = self._answer(self.env.step(self.read_action()), "step", _STEP)
         self._show(self.outcome, obs, info)
         self._info = info
         # In NEXT_STEP mode, the step after an ending only resets.
         valid = ~self._done if self._mode is AutoresetMode.NEXT_STEP else np.ones(self.n, bool)
         self._done = np.logical_or(terminated, truncated)
-        self._reward[:], self._terminated[:], self._truncated[:] = reward, terminated, truncated
+        self.rewards[:], self.terminations[:], self.truncations[:] = reward, terminated, truncated
         self._valid[:], self._restarted[:] = valid, False
         self._returns += reward * valid
         self._lengths += valid
@@ -156,7 +136,8 @@ class VectorFeed(Feed):
             if self._mode is AutoresetMode.SAME_STEP:
                 self._split(info, ended)
             elif self._mode is AutoresetMode.DISABLED:
-                self._show(self.start, *self.env.reset(options={"reset_mask": self._done.copy()}))
+                first = self.env.reset(options={"reset_mask": self._done.copy()})
+                self._show(self.start, *self._answer(first, "reset", _RESET))
                 self._restarted[:] = self._done
         return int(np.count_nonzero(valid)), ended
 
@@ -178,7 +159,11 @@ class VectorFeed(Feed):
             return
         if (masks := info.get("action_mask")) is None and self._ask_mask:
             masks = self._ask_mask()
-        if isinstance(masks, np.ndarray) and masks.dtype != object and np.all(info.get("_action_mask", True)):
+        if (
+            isinstance(masks, np.ndarray)
+            and masks.shape == view.mask_rows.shape
+            and np.all(info.get("_action_mask", True))
+        ):
             view.write_mask(masks)
         elif masks is None:
             view.write_mask(None)
@@ -202,15 +187,15 @@ def feed_of(env: Any, observations: Observations, actions: Actions) -> Feed:
 
 
 def _mask_method(env: Any) -> Callable[[], Any] | None:
-    """The environment's `action_masks`, if it has one."""
+    """What asks for the environment's `action_masks`, a method or an attribute, if it has one."""
     if isinstance(env, gymnasium.Env):
-        return env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
-    for layer in (env, env.unwrapped):
-        if hasattr(layer, "action_masks"):
-            return layer.action_masks  # type: ignore[no-any-return]
-    if hasattr(env.unwrapped, "call") and all(env.unwrapped.call("has_wrapper_attr", "action_masks")):
-        return lambda: env.unwrapped.call("action_masks")
-    return None
+        read = partial(env.get_wrapper_attr, "action_masks") if env.has_wrapper_attr("action_masks") else None
+    elif owners := [layer for layer in (env, env.unwrapped) if hasattr(layer, "action_masks")]:
+        read = partial(getattr, owners[0], "action_masks")
+    else:
+        each = hasattr(env.unwrapped, "call") and all(env.unwrapped.call("has_wrapper_attr", "action_masks"))
+        return partial(env.unwrapped.call, "action_masks") if each else None
+    return read() if read is not None and callable(read()) else read
 
 
 def _one_info(info: Info, index: int) -> Info:
@@ -222,23 +207,7 @@ def _one_info(info: Info, index: int) -> Info:
     }
 
 
-def flags(terminated: Any, truncated: Any) -> tuple[bool, bool]:
-    """The two ending flags as bools. Any other number is likelier a reward in the wrong place."""
-    try:
-        if terminated in (False, True) and truncated in (False, True):
-            return bool(terminated), bool(truncated)
-    except ValueError:  # an array of several
-        pass
-    raise UsageError(f"terminated and truncated must each be true or false, not {terminated!r} and {truncated!r}")
-
-
 def _has(info: Info, key: str, index: int) -> bool:
     if f"_{key}" in info:
         return bool(info[f"_{key}"][index])
     return isinstance(info[key], dict) or (isinstance(info[key], np.ndarray) and info[key].shape[:1] > (index,))
-
-
-def _unpacked(answer: Any, method: str, form: tuple[str, ...]) -> Any:
-    if not isinstance(answer, (tuple, list)) or len(answer) != len(form) or not isinstance(answer[-1], dict):
-        raise UsageError(f"the environment's {method}() must return ({', '.join(form)}), with info a dict")
-    return answer

@@ -1,150 +1,170 @@
-"""Serves a game that owns its loop: each call packs its arguments into staging tensors and makes one native call."""
-
-from __future__ import annotations
+"""Serves a game that owns its loop: each call packs its arguments into buffers and makes one native call."""
 
 import math
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pocketautograd import loop, minimum, zeros
+from pocketautograd import Setting, loop, minimum, zeros
 from pocketautograd.dtypes import Array
 from pocketrl.errors import Diverged, UsageError
-from pocketrl.loops.feeds import View, flags
-from pocketrl.loops.program import at_step, program
-from pocketrl.memory.transitions import Streams, Transitions
-from pocketrl.state import counter
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.experience.replay import Replay
+from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.learner import Learner
+from pocketrl.loops.programs import Programs
+from pocketrl.loops.staging import Staging, at_step, flags, reward_of
 
 CALL_SECONDS = 0.02  # the longest native call, so that Ctrl-C gets its turn
+CATCH_UP = 4  # replayed updates in one `observe`, at most, so that a backlog never stalls a frame
+OPEN_DECISIONS = 1024  # that are remembered for `observe`
 
 
-class Game:
-    """The staging tensors and programs behind `policy`, `act`, `observe`, `update` and `Episode`."""
+class Game(Staging):
+    """The buffers and programs behind `policy`, `act`, `observe`, `update` and `Episode`."""
 
-    def __init__(self, agent: Agent) -> None:
-        self.agent, actions = agent, agent.actions
-        self.now, self.next = (View(1, agent.observations, actions) for _ in range(2))
-        self.action, self.reward, self.ending = zeros((1, *actions.shape), actions.dtype), zeros(1), zeros(2, bool)
-        self.action_row, self._reward, self._ending = self.action.data[0, ...], self.reward.data, self.ending.data
-        self.read_action = actions.reader(self.action_row)
-        self.scores = zeros((1, max(actions.mask_width, 1)))
-        self.life = Streams(1, agent.observations.width)  # of whichever Episode is speaking
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(1, learner.observations, learner.actions)
+        self.learner, self.temperature = learner, Setting(1.0)
+        self.scores = zeros((1, max(learner.actions.mask_width, 1)))
+        self.life = Streams(1, learner.observations)  # of whichever Episode is speaking
+        self.life_arrays = self.life.last.data, self.life.total.data, self.life.length.data
         self._owed, self._allowed = counter(), counter()
-        self._owed_now = self._owed.data
-        self._update_seconds = 0.0
-        self._asked: tuple[Any, bytes] = (None, b"")  # the latest observation acted on, and its numbers at the time
+        self._owed_now, self._update_seconds = self._owed.data, 0.0
+        # What was decided on, in case the game has since changed its arrays in place: by `act`, and last by `policy`.
+        self._acted: dict[int, tuple[Any, bytes, bytes]] = {}
+        self._asked: tuple[Any, bytes, bytes] = None, b"", b""
+        acting = {"best": self._best, "sample": self._sample, "rate": self._rate, "explore": self._explore}
+        observing = {"observe": lambda: self._observe(learner.stream), "observe_life": self._observe_life}
+        learning = {"improve": self._improve} | (observing if learner.edits.own_code else {})
+        self.programs = Programs(learner, acting | observing, learning)
 
     def compile(self) -> None:
-        """Compile every program now."""
-        for name in ("best", "explore", "_take", "take_life", "_improve", *["rate"] * bool(self.now.mask is not None)):
-            getattr(self, name)
+        """Compile now what a game calls."""
+        for name in (
+            "best",
+            "explore",
+            "observe",
+            "observe_life",
+            "improve",
+            *["rate"] * (self.start.mask is not None),
+        ):
+            self.programs[name]
 
-    def decide(self, program: Any, obs: Any, mask: Any) -> Any:
-        """Run `best`, `explore` or `rate` on one state, and return the staged action."""
+    def run(self, name: str, obs: Any, mask: Any) -> None:
+        """Run one of the acting programs on one state."""
+        start, program = self.start, self.programs[name]
         try:
-            self.now.write_obs(obs)
-            self.now.write_mask(mask)
+            start.write_obs(obs)
+            if mask is not None or start.masked:
+                start.write_mask(mask)
             program()
         except (UsageError, Diverged) as error:
-            raise at_step(error, self.agent.steps + 1, observation=obs, mask=mask) from None
-        self._asked = obs, self.now.obs_rows.tobytes()
+            raise self.blame(error, self.learner.steps + 1) from None
+
+    def policy(self, name: str, obs: Any, mask: Any) -> Any:
+        """The action that `best` or `sample` gives."""
+        self.run(name, obs, mask)
+        self._asked = obs, self.start.obs_rows.tobytes(), b"" if mask is None else self.start.mask_rows.tobytes()
+        return self.read_action()
+
+    def act(self, obs: Any, mask: Any) -> Any:
+        """An action to learn from."""
+        self.run("explore", obs, mask)
+        if len(self._acted) >= OPEN_DECISIONS:
+            del self._acted[next(iter(self._acted))]
+        self._acted[id(obs)] = (
+            obs,
+            self.start.obs_rows.tobytes(),
+            b"" if mask is None else self.start.mask_rows.tobytes(),
+        )
         return self.read_action()
 
     def observe(
         self, obs: Any, action: Any, reward: Any, next_obs: Any, ending: Any, mask: Any, next_mask: Any
     ) -> None:
         """Record one transition of the agent's own stream."""
+        start, program = self.start, self.programs["observe"]
         try:
-            self.now.write_obs(obs)
-            self.now.write_mask(mask)
-            self.agent.actions.write(self.action_row, action)
-            self.stage_outcome(number(reward), next_obs, next_mask, ending := flags(*ending))
-            if obs is self._asked[0] and self.now.obs_rows.tobytes() == self.next.obs_rows.tobytes():
-                # A game that updates one array in place has overwritten `obs` since it asked for the action.
-                self.now.obs_rows[...] = np.frombuffer(self._asked[1], np.float32)
+            start.write_obs(obs)
+            start.write_mask(mask)
+            self.learner.actions.write(self.action_rows, action)
+            self.stage_outcome(_finite(reward), next_obs, next_mask, ending := flags(*ending))
+            seen, numbers, legal = self._acted.get(id(obs), self._asked)
+            if obs is seen and start.obs_rows.tobytes() == self.outcome.obs_rows.tobytes():
+                start.obs_rows[...] = np.frombuffer(numbers, start.obs_rows.dtype)
+            if obs is seen and legal and mask is not None and (mask is next_mask or next_mask is None):
+                start.mask_rows[...] = np.frombuffer(legal, bool)
             if mask is not None and next_mask is None and not ending[0]:
                 raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")
-            self._take()
-            self._asked = None, b""
+            program()
         except UsageError as error:
-            values = {"observation": obs, "action": action, "reward": reward, "next_observation": next_obs}
-            raise at_step(error, self.agent.steps + 1, **values, mask=mask, next_mask=next_mask) from None
+            raise self.blame(error, self.learner.steps + 1) from None
+        self._acted.pop(id(obs), None)
+        self._asked = None, b"", b""
         self.learn_if_automatic()
 
-    def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: Any) -> None:
+    def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: tuple[bool, bool]) -> None:
         """Pack the second half of a transition. With no `next_obs`, a terminal one stays where it was."""
         if next_obs is None and ending[0]:
-            self.next.obs_rows[...] = self.now.obs_rows
+            self.outcome.obs_rows[...] = self.start.obs_rows
         else:
-            self.next.write_obs(next_obs)
-        self.next.write_mask(next_mask)
-        self._reward[0] = reward
-        self._ending[0], self._ending[1] = ending
+            self.outcome.write_obs(next_obs)
+        self.outcome.write_mask(next_mask)
+        self.rewards[0], (self.terminations[0], self.truncations[0]) = reward, ending
 
     def learn_if_automatic(self) -> None:
         """After a transition, do the updates that it made due."""
-        if self._owed_now and self.agent.settings.auto_update:
-            self.update(math.inf)
+        if self._owed_now and self.learner.settings.auto_update:
+            self.update(math.inf, CATCH_UP if isinstance(self.learner.experience, Replay) else math.inf)
 
-    def update(self, seconds: float) -> int:
+    def update(self, seconds: float, most: float = math.inf) -> int:
         """Do due updates while they should fit in `seconds`, but at least one. Return how many."""
-        improve, allowed, agent = self._improve, self._allowed.data, self.agent
+        improve, allowed = self.programs["improve"], self._allowed.data
         now, count = perf_counter(), 0
         deadline = now + seconds
         while True:
             span = min((deadline - now) / 2, CALL_SECONDS)
-            allowed[...] = max(int(span / self._update_seconds), 1) if self._update_seconds else 1
+            allowed[...] = min(max(int(span / self._update_seconds), 1) if self._update_seconds else 1, most - count)
             try:
                 improve()
             except Diverged as error:
-                raise at_step(error, agent.steps) from None
+                raise at_step(error, self.learner.steps, {}) from None
             start, now, done = now, perf_counter(), allowed.item()
             if done:
                 count += done
                 self._update_seconds = (now - start) / done
-            if not self._owed_now or now + 1.5 * self._update_seconds > deadline:
+            if not self._owed_now or count >= most or now + 1.5 * self._update_seconds > deadline:
                 return count
 
-    @program
-    def best(self) -> None:
-        self.action.assign(self.agent.checked_best_action(self.now.obs, self.now.mask))
+    def _best(self) -> None:
+        self.action.assign(self.learner.best_action(self.start.obs, self.start.mask))
 
-    @program
-    def explore(self) -> None:
-        self.agent.check_state(self.now.obs, self.now.mask)
-        self.action.assign(self.agent.choose(self.now.obs, self.now.mask).action)
+    def _sample(self) -> None:
+        self.action.assign(self.learner.best_action(self.start.obs, self.start.mask, self.temperature))
 
-    @program
-    def rate(self) -> None:
-        self.agent.check_state(self.now.obs, self.now.mask)
-        self.scores.assign(self.agent.action_scores(self.now.obs, self.now.mask))
+    def _explore(self) -> None:
+        self.action.assign(self.learner.choose(self.start.obs, self.start.mask)[0])
 
-    @program
-    def _take(self) -> None:
-        self._take_into(self.agent.stream)
-
-    @program
-    def take_life(self) -> None:
-        self.life.obs.assign(self.now.obs)
-        self._take_into(self.life)
-
-    @program
-    def _improve(self) -> None:
-        self._allowed.assign(minimum(self._allowed, self.agent.due()))
-        loop(self._allowed, lambda _: self.agent.improve())
-        self._owed.assign(self.agent.due())
-
-    def _take_into(self, stream: Streams) -> None:
-        now, after = self.now, self.next
-        ending = self.ending[:1], self.ending[1:]
-        self.agent.take(
-            Transitions(now.obs, now.mask, self.action, self.reward, after.obs, after.mask, *ending), stream
+    def _rate(self) -> None:
+        self.scores.assign(
+            self.learner.scores(self.start.obs, self.learner.check_state(self.start.obs, self.start.mask))
         )
-        self._owed.assign(self.agent.due())
+
+    def _observe_life(self) -> None:
+        self.life.obs.assign(self.start.obs)
+        self._observe(self.life)
+
+    def _observe(self, stream: Streams) -> None:
+        start, outcome, ending = self.start, self.outcome, (self.terminated, self.truncated)
+        step = Transitions(start.obs, start.mask, self.action, self.reward, outcome.obs, outcome.mask, *ending)
+        self.learner.observe(step, stream)
+        self._owed.assign(self.learner.due())
+
+    def _improve(self) -> None:
+        self._allowed.assign(minimum(self._allowed, self.learner.due()))
+        loop(self._allowed, lambda _: self.learner.improve())
+        self._owed.assign(self.learner.due())
 
 
 class Episode:
@@ -153,57 +173,54 @@ class Episode:
     A transition runs from one of its decisions to its next, with all the rewards that arrived in between.
     """
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, game: Game) -> None:
+        self._game, self._lock = game, game.learner.lock
         self._decision: tuple[Array, Array | None, Array] | None = None
-        self._reward = 0.0
-        self._last, self._total = 0, 0.0
+        self._reward, self._stream = 0.0, (0, 0.0, 0)
         self.ended = False
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
         """Complete this character's previous transition, and choose its next action, with exploration."""
-        game = self._agent.game
-        with self._agent.lock:
+        game = self._game
+        with self._lock:
             self._complete(obs, mask, (False, False))
-            action = game.decide(game.explore, obs, mask)
-            legal = None if mask is None else game.now.mask_rows[0].copy()
-            self._decision = game.now.obs_rows.copy(), legal, game.action_row.copy()
-        return action
+            game.run("explore", obs, mask)
+            legal = None if mask is None else game.start.mask_rows[0].copy()
+            self._decision = game.start.obs_rows.copy(), legal, game.action_rows.copy()
+            return game.read_action()
 
     def reward(self, amount: float) -> None:
         """Add to the reward of the latest decision. Before the first there is none to credit, and it is dropped."""
         self._require_open()
         try:
-            value = number(amount)
+            self._reward += _finite(amount) * (self._decision is not None)
         except UsageError as error:
-            raise at_step(error, self._agent.steps + 1) from None
-        if self._decision is not None:
-            self._reward += value
+            raise at_step(error, self._game.learner.steps + 1, {}) from None
 
     def end(self) -> None:
         """The episode is over, and nothing more can be earned: a death, a win or a loss."""
-        with self._agent.lock:
+        with self._lock:
             self._complete(None, None, (True, False))
 
     def truncate(self, obs: Any, *, mask: Any = None) -> None:
         """The episode is cut short at `obs`, where it could have gone on: a time limit, or the player quitting."""
-        with self._agent.lock:
+        with self._lock:
             self._complete(obs, mask, (False, True))
 
     def _complete(self, obs: Any, mask: Any, ending: tuple[bool, bool]) -> None:
         self._require_open()
-        game, decided = self._agent.game, self._decision is not None
+        game, decided = self._game, self._decision is not None
         if self._decision is not None:
-            game.now.obs_rows[...], earlier_mask, game.action_row[...] = self._decision
-            game.now.write_mask(earlier_mask)
-            last, total = game.life.last.data, game.life.total.data
-            last[0], total[0] = self._last, self._total
+            game.start.obs_rows[...], earlier_mask, game.action_rows[...] = self._decision
+            game.start.write_mask(earlier_mask)
+            (last, total, length), program = game.life_arrays, game.programs["observe_life"]
+            last[0], total[0], length[0] = self._stream
             try:
                 game.stage_outcome(self._reward, obs, mask, ending)
-                game.take_life()
+                program()
             except UsageError as error:
-                raise at_step(error, self._agent.steps + 1, next_observation=obs, next_mask=mask) from None
-            self._decision, self._reward, self._last, self._total = None, 0.0, last.item(), total.item()
+                raise game.blame(error, game.learner.steps + 1) from None
+            self._decision, self._reward, self._stream = None, 0.0, (last.item(), total.item(), length.item())
         self.ended = any(ending)
         if decided:
             game.learn_if_automatic()
@@ -213,12 +230,7 @@ class Episode:
             raise UsageError("This episode has ended; start another with agent.episode().")
 
 
-def number(reward: Any) -> float:
-    """A reward as a finite float."""
-    try:
-        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    except (TypeError, ValueError, OverflowError):
-        raise UsageError(f"a reward must be one number, not {reward!r}") from None
-    if not abs(value) < 3e38:
+def _finite(reward: Any) -> float:
+    if not abs(value := reward_of(reward)) < 3e38:
         raise UsageError(f"a reward must be finite, not {reward!r}")
     return value

@@ -6,14 +6,12 @@ from array import array
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pocketautograd.dtypes import Array
-
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+from pocketrl.loops.evaluation import Evaluation
 
 MOST_EPISODES = 200_000
 MOST_REPORTS = 10_000
@@ -26,7 +24,7 @@ class Progress:
     agent's whole life. A figure that doesn't exist, or not yet, is None.
     """
 
-    agent: Agent = field(repr=False)
+    agent: Any = field(repr=False)
     steps: int
     episodes: int
     updates: int
@@ -48,6 +46,14 @@ class Progress:
         return {name: getattr(self, name) for name in METRICS}
 
 
+class Best(NamedTuple):
+    """The highest of a run's periodic evaluations, and a copy of the policy as it was at that step."""
+
+    steps: int
+    evaluation: Evaluation
+    agent: Any
+
+
 class History:
     """The training episodes that ended during one call of `train`, and its reports.
 
@@ -57,6 +63,8 @@ class History:
 
     def __init__(self) -> None:
         self.reports: deque[dict[str, float | None]] = deque(maxlen=MOST_REPORTS)
+        self.evaluations: list[tuple[int, float]] = []  # the step and the mean return of each
+        self.best: Best | None = None
         self.stopped: str | None = None
         self.steps = 0
         self.seconds = 0.0
@@ -93,4 +101,5 @@ class History:
         return np.array(self._columns[name][-MOST_EPISODES:])
 
     def __repr__(self) -> str:
-        return f"History({self.steps:,} steps, {len(self.returns):,} episodes, stopped by {self.stopped})"
+        best = f", best at step {self.best.steps:,} with {self.best.evaluation.mean:.5g}" if self.best else ""
+        return f"History({self.steps:,} steps, {len(self.returns):,} episodes, stopped by {self.stopped}{best})"

@@ -1,75 +1,110 @@
-"""The callbacks behind `train`'s `progress`, `csv`, `tensorboard` and `checkpoint`."""
-
-from __future__ import annotations
+"""The callbacks behind `train`'s `csv`, `tensorboard`, `checkpoint` and `evaluate_every`."""
 
 import csv
+import io
+import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from os import PathLike
+from contextlib import closing, contextmanager
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any
 
-from pocketrl.errors import UsageError
+from pocketrl.errors import SaveFailed, UsageError
 from pocketrl.imports import extra
-from pocketrl.loops.history import METRICS, Progress
+from pocketrl.loops.evaluation import Evaluation
+from pocketrl.loops.history import METRICS, Best, Progress
 from pocketrl.loops.training import Callback
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
 
-
-def periodically(seconds: float, action: Callable[[Progress], None]) -> Callback:
-    """A callback that does `action` whenever `seconds` have passed since it last finished."""
+def periodically(seconds: float, action: Callable[[], None]) -> Callback:
+    """A callback that saves, by `action`, whenever `seconds` have passed since it last finished."""
     last = perf_counter()
 
-    def callback(progress: Progress) -> None:
+    def callback(_: Progress) -> None:
         nonlocal last
         if perf_counter() - last >= seconds:
-            action(progress)
+            try:
+                action()
+            except SaveFailed as error:
+                if not isinstance(error.__cause__, PermissionError):
+                    raise
+                warnings.warn(f"{error} Training goes on, and it is tried again.", stacklevel=1)
             last = perf_counter()
 
     return callback
 
 
-def on_screen(agent: Agent, steps: int | None, seconds: float | None) -> AbstractContextManager[Callback]:
-    """Shows progress on standard error, as the command line does."""
-    from pocketrl.cli.display import Meter, display  # only a run that shows progress pays for importing it
+def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Callable[[], Any]) -> Callback:
+    """A callback that evaluates once in `steps` and at the end. The latest of the best goes into the history."""
 
-    title = f"{agent.name.upper()} on {agent.env_name or 'your environment'}"
-    return display(title, Meter(steps, seconds), sys.stderr, agent)
+    def callback(now: Progress) -> None:
+        history = now.history
+        last = history.evaluations[-1][0] if history.evaluations else now.steps - now.done
+        if now.steps // steps > last // steps or history.stopped is not None:
+            history.evaluations.append((now.steps, (result := evaluate()).mean))
+            if history.best is None or result.mean >= history.best.evaluation.mean:
+                history.best = Best(now.steps, result, copy_policy())
+
+    return callback
 
 
 @contextmanager
-def csv_log(path: str | PathLike[str]) -> Iterator[Callback]:
+def csv_log(path: str | os.PathLike[str]) -> Iterator[Callback]:
     """Adds a row per report to a CSV file, after any rows of an earlier run."""
-    file_path = Path(path)
+
+    def write(row: Any) -> None:
+        csv.writer(text := io.StringIO()).writerow(row)
+        try:
+            file.write(text.getvalue().encode())
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise SaveFailed(f"Can't write {path}: {error.strerror}.") from error
+
     try:
-        file_path.parent.mkdir(parents=True, exist_ok=True)
-        file = file_path.open("a+", newline="", encoding="utf-8", errors="replace")
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        file = Path(path).open("ab", buffering=0)  # noqa: SIM115
+        regular = Path(path).is_file() and not any(_is_stream(file, stream) for stream in (1, 2))
+        old = Path(path).read_bytes() if regular else b""
     except OSError as error:
         raise UsageError(f"Can't write {path}: {error.strerror}.") from error
     with file:
-        file.seek(0)
-        heading = file.readline(1000).lstrip("\ufeff").strip()
-        if heading and heading != ",".join(METRICS):
+        if regular:
+            _lock(file.fileno(), path)
+        if old and old[:1000].decode("utf-8-sig", "replace").splitlines()[:1] != [",".join(METRICS)]:
             raise UsageError(f"{path} holds something other than pocketrl's metrics; name another file.")
-        writer = csv.writer(file)
-        if not heading:
-            writer.writerow(METRICS)
-        elif not file_path.read_bytes().endswith(b"\n"):
-            writer.writerow(())
+        if not old.endswith(b"\n"):
+            write(() if old else METRICS)
+        yield lambda progress: write(progress.metrics().values())
 
-        def write(progress: Progress) -> None:
-            writer.writerow(progress.metrics().values())
-            file.flush()
 
-        yield write
+def _is_stream(file: Any, descriptor: int) -> bool:
+    try:
+        return os.path.sameopenfile(file.fileno(), descriptor)
+    except OSError:
+        return False
+
+
+def _lock(descriptor: int, path: str | os.PathLike[str]) -> None:
+    """Keep other runs out of a file until it is closed."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            os.lseek(descriptor, 2**31 - 2, os.SEEK_SET)  # a byte beyond the rows, so that others can read those
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        raise UsageError(f"Another run is writing {path}; name another file.") from None
 
 
 @contextmanager
-def tensorboard_log(folder: str | PathLike[str]) -> Iterator[Callback]:
+def tensorboard_log(folder: str | os.PathLike[str]) -> Iterator[Callback]:
     """Writes each report as TensorBoard scalars."""
     with closing(extra("tensorboardX", "tensorboard").SummaryWriter(str(folder))) as writer:
 

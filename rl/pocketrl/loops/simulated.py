@@ -1,46 +1,68 @@
 """Training in a `Simulator`: acting, stepping, storing and updating all happen inside one native call."""
 
-from __future__ import annotations
-
+import hashlib
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from pocketautograd import Tensor, is_compiling, loop, stack, when, zeros
+from pocketautograd import Program, Stateful, Tensor, is_compiling, loop, stack, when, zeros
 from pocketenvs import Runner, Step
 from pocketrl.errors import Diverged, UsageError
+from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.learner import Learner
+from pocketrl.loops.game import CALL_SECONDS
 from pocketrl.loops.history import History
-from pocketrl.loops.program import at_step, program
-from pocketrl.memory.transitions import Streams, Transitions
-from pocketrl.state import Part, counter
+from pocketrl.loops.programs import Programs
+from pocketrl.loops.staging import at_step
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
-
-CALL_SECONDS = 0.02  # so that Ctrl-C and other threads get their turn
 LOG_ROWS = 1024
 
 
-class SimulatedLoop(Part):
+class SimulatedLoop(Stateful):
     """Each tick is one update if any is due, and else one step of every copy. So a call may end after any tick."""
 
-    def __init__(self, agent: Agent, runner: Runner) -> None:
-        self._agent, self.runner = agent, runner
-        self.streams = Streams(runner.n, agent.observations.width)
-        self._until, self._fuel, self._owed, self._logged = counter(), counter(), counter(), counter()
-        self._infos = [name for name, value in runner.simulator.info(runner.state).items() if value.ndim == 1]
-        self._log = zeros((LOG_ROWS + runner.n, 3 + len(self._infos)), np.float64)
-        self._fuel_per_second = 0.0
+    def __init__(self, learner: Learner, runner: Runner) -> None:
+        self._learner, self.runner, space = learner, runner, runner.simulator.action_space
+        self.streams, self.programs = (
+            Streams(runner.n, learner.observations),
+            Programs(learner, {}, {"ticks": self._ticks}),
+        )
+        self._world = Program(runner.step, action=zeros((runner.n, *(space.shape or ())), np.dtype(space.dtype)))
+        self._until, self._work_budget, self._owed, self._logged = counter(), counter(), counter(), counter()
+        self._infos: list[str] | None = None
+        self._work_per_second = 0.0  # work is roughly rows through a network
         self.broken = False  # by an error in the middle of a step
 
-    def prepare(self) -> None:
-        """Compile."""
-        self._ticks  # noqa: B018
+    def members(self) -> dict[str, Any]:
+        return {"runner": self.runner, "streams": self.streams}
+
+    def checksum(self) -> str:
+        """A text that is equal for worlds with equal rules, in any process."""
+        if not is_compiling():
+            return ""
+        traced = Program(self.runner.step, **self._world.buffers).traced
+        changing = set(map(id, traced.written))
+        rules = [
+            str(traced.tracer.graph).encode(),
+            *(x.data.tobytes() for x in traced.tensors if id(x) not in changing),
+        ]
+        return hashlib.sha256(b"".join(rules)).hexdigest()[:16]
+
+    def prepare(self) -> Any:
+        """Compile, for the world as it now is."""
+        if self._infos is None or self._world.refresh():
+            figures = self.runner.simulator.info(self.runner.values())
+            self._infos = [name for name, value in figures.items() if value.ndim == 1]
+            self._log = zeros((LOG_ROWS + self.runner.n, 3 + len(self._infos)), np.float64)
+            self.programs.clear()
+        if is_compiling():
+            self._world.traced  # noqa: B018
+        return self.programs.refreshed("ticks")
 
     def run(self, until: int, deadline: float, history: History) -> None:
-        """Go on until the agent has taken `until` steps and owes no update, or `perf_counter` passes `deadline`."""
-        agent, ticks = self._agent, self._ticks
+        """Go on until the learner has taken `until` steps and owes no update, or `perf_counter` passes `deadline`."""
+        learner, ticks, budget = self._learner, self.prepare(), self._work_budget.data
         if self.broken:
             self.runner.reset()
             self.streams.cut(True)
@@ -48,72 +70,70 @@ class SimulatedLoop(Part):
         self._until.data[...] = until
         while True:
             start = perf_counter()
-            self._fuel.data[...] = fuel = 1 + int(
-                self._fuel_per_second * max(min(CALL_SECONDS, (deadline - start) / 2), 0)
-            )
+            budget[...] = work = 1 + int(self._work_per_second * max(min(CALL_SECONDS, (deadline - start) / 2), 0))
             try:
-                with agent.lock:
+                with learner.lock:
                     ticks()
             except BaseException as error:
                 self.broken = isinstance(error, Exception) or not is_compiling()  # Ctrl-C waits for a native call
                 if isinstance(error, UsageError | Diverged):
-                    raise at_step(error, agent.steps + 1) from None
+                    culprit = learner.observations.culprit(self.runner.live_obs.data.reshape(self.runner.n, -1))
+                    raise at_step(
+                        error, learner.steps + 1, dict.fromkeys(("observation", "next observation"), culprit)
+                    ) from None
                 raise
             finally:
                 self._drain(history)
             now = perf_counter()
             # Slow to trust a high speed: a tick may cost far more in the next phase than in this one.
-            speed = (fuel - self._fuel.data.item()) / (now - start)
-            self._fuel_per_second = min(speed, 2 * self._fuel_per_second or speed)
-            if now >= deadline or (agent.steps >= until and not self._owed.data):
+            speed = (work - budget.item()) / (now - start)
+            self._work_per_second = min(speed, 2 * self._work_per_second or speed)
+            if now >= deadline or (learner.steps >= until and not self._owed.data):
                 return
 
     def _drain(self, history: History) -> None:
         if count := self._logged.data.item():
-            names = ("returns", "lengths", "ends", *(f"info.{name}" for name in self._infos))
+            names = ("returns", "lengths", "ends", *(f"info.{name}" for name in self._infos or ()))
             for name, values in zip(names, self._log.data[:count].T.tolist(), strict=True):
                 history.extend(name, values)
             self._logged.data[...] = 0
 
-    @program
     def _ticks(self) -> None:
-        agent = self._agent
+        learner = self._learner
+
+        def learn() -> None:
+            learner.improve()
+            self._work_budget -= 3 * learner.experience.batch_size
 
         def tick(_: Tensor) -> Tensor:
-            self._owed.assign(agent.due())
-            finished = (self._owed == 0) & (agent.clock >= self._until)
-            when(self._owed > 0, self._learn, lambda: when(~finished, self._play))
-            return finished | (self._fuel <= 0) | (self._logged >= LOG_ROWS)
+            self._owed.assign(learner.due())
+            finished = (self._owed == 0) & (learner.algorithm.steps >= self._until)
+            when(self._owed > 0, learn, lambda: when(~finished, self._play))
+            return finished | (self._work_budget <= 0) | (self._logged >= LOG_ROWS)
 
-        self.streams.resume(self._packed(self.runner.obs))  # someone may have moved the runner since the last call
+        self.streams.cut(self.streams.jumped(self._packed(self.runner.obs)))  # someone may have moved the runner
         loop(2**62, tick)
         self.streams.obs.assign(self._packed(self.runner.obs))
-        self._owed.assign(agent.due())
-
-    def _learn(self) -> None:
-        self._agent.improve()
-        self._fuel -= 3 * self._agent.batch_rows  # fuel is roughly rows through a network
+        self._owed.assign(learner.due())
 
     def _play(self) -> None:
-        agent, runner = self._agent, self.runner
-        obs, mask = self._packed(runner.obs), None if runner.mask is None else runner.mask.detach()
-        agent.check_state(obs, mask)
-        action, log_prob = agent.choose(obs, mask)
-        space = runner.simulator.action_space
-        result = runner.step(action.reshape(runner.n, *space.shape or ()).astype(np.dtype(space.dtype)))
-        next_obs, ending = self._packed(result.obs), (result.terminated, result.truncated)
+        learner, runner, taken = self._learner, self.runner, self._world.buffers["action"]
+        obs, mask = self._packed(runner.obs), runner.mask
+        action, log_prob = learner.choose(obs, mask)
+        result: Step = self._world.inline(action=action.reshape(taken.shape).astype(taken.dtype))
+        next_obs, ending, done = self._packed(result.obs), (result.terminated, result.truncated), result.done
         step = Transitions(obs, mask, action, result.reward, next_obs, result.mask, *ending, log_prob)
-        agent.check_outcome(step)
-        agent.record(step, self.streams)
-        done = result.done
-        when(done.any(), lambda: loop(runner.n, lambda i: when(done[i], lambda: self._write_log(result, i))))
-        self._fuel -= 2 * runner.n + 4
+        learner.check_outcome(step)
+        learner.record(step, self.streams)
 
-    def _write_log(self, result: Step, copy: Tensor) -> None:
-        figures = [result.returns[copy], result.lengths[copy], self._agent.clock]
-        figures += [result.info[name][copy] for name in self._infos]
-        self._log[self._logged] = stack([figure.astype(np.float64) for figure in figures])
-        self._logged += 1
+        def log(copy: Tensor) -> None:
+            figures = [result.returns[copy], result.lengths[copy], learner.algorithm.steps]
+            figures += [result.info[name][copy] for name in self._infos or ()]
+            self._log[self._logged] = stack([figure.astype(np.float64) for figure in figures])
+            self._logged += 1
+
+        when(done.any(), lambda: loop(runner.n, lambda copy: when(done[copy], lambda: log(copy))))
+        self._work_budget -= 2 * runner.n + 4
 
     def _packed(self, obs: Tensor) -> Tensor:
-        return obs.reshape(self.runner.n, -1).astype(np.float32)
+        return obs.reshape(self.runner.n, -1).astype(self._learner.observations.dtype)

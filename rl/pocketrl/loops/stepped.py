@@ -1,49 +1,70 @@
 """Training in a Gymnasium environment: its step in Python, then one native call to store, update and act."""
 
-from __future__ import annotations
-
+from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pocketautograd import loop, zeros
+from pocketrl.algorithms.base import derived_seed
 from pocketrl.errors import Diverged, UsageError
+from pocketrl.experience.transitions import Streams, Transitions
+from pocketrl.learner import Learner
 from pocketrl.loops.feeds import feed_of
 from pocketrl.loops.history import History
-from pocketrl.loops.program import at_step, program
-from pocketrl.memory.transitions import Streams, Transitions
+from pocketrl.loops.programs import Programs
 
-if TYPE_CHECKING:
-    from pocketrl.agent import Agent
+
+class _Tripwire:
+    """Stands in for an environment's `step` or `reset` until it is called or removed, and so tells whether it was."""
+
+    def __init__(self, env: Any, name: str) -> None:
+        self._env, self._name, self._own, self._method = env, name, vars(env).get(name), getattr(env, name)
+        self.tripped = False
+        setattr(env, name, self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.tripped = True
+        self.remove()
+        return self._method(*args, **kwargs)
+
+    def remove(self) -> None:
+        if vars(self._env).get(self._name) is self:
+            delattr(self._env, self._name) if self._own is None else setattr(self._env, self._name, self._own)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (self._own,) if self._own else (getattr(type(self._env), self._name), self._env)
 
 
 class SteppedLoop:
     """Between calls it holds an action that has been chosen and not yet applied."""
 
-    def __init__(self, agent: Agent, env: Any) -> None:
-        self._agent = agent
-        self._feed = feed = feed_of(env, agent.observations, agent.actions)
-        self.streams = Streams(feed.n, agent.observations.width)
-        self._mask = None if feed.start.mask is None else zeros(feed.start.mask.shape, bool)
-        self._log_prob = zeros(feed.n)
-        self._running = False
+    def __init__(self, learner: Learner, env: Any) -> None:
+        self._learner, self._feed = learner, feed_of(env, learner.observations, learner.actions)
+        self.streams = Streams(self._feed.n, learner.observations)
+        self.programs = Programs(learner, {}, {"turn": self._turn})
+        self._mask = None if self._feed.start.mask is None else zeros(self._feed.start.mask.shape, bool)
+        self._log_prob = zeros(self._feed.n)
+        self._wires: list[_Tripwire] = []
 
-    def prepare(self) -> None:
+    def prepare(self) -> Any:
         """Compile."""
-        self._turn  # noqa: B018
+        return self.programs.refreshed("turn")
 
-    def interrupt(self) -> None:
-        """Abandon the running episodes."""
-        self._running = False
+    def release(self) -> bool:
+        """Let go of the running episodes. Returns whether there are any that nobody else has stepped or reset."""
+        wires, self._wires = self._wires, []
+        for wire in wires:
+            wire.remove()
+        return bool(wires) and not any(wire.tripped for wire in wires)
 
     def run(self, until: int, deadline: float, history: History) -> None:
-        """Go on until the agent has taken `until` steps, or `perf_counter` passes `deadline`."""
-        agent, feed = self._agent, self._feed
-        turn, step, lock, steps = self._turn, feed.step, agent.lock, agent.steps
-        running, self._running = self._running, False  # after an exception, the episodes start afresh
+        """Go on until the learner has taken `until` steps, or `perf_counter` passes `deadline`."""
+        feed, turn = self._feed, self.prepare()
+        step, lock, steps = feed.step, self._learner.lock, self._learner.steps
         try:
-            if not running:
+            if not self.release():
                 self.streams.cut(True)
-                feed.reset(agent.derived_seed("training", steps))
+                feed.reset(derived_seed(self._learner.seed, "training", steps))
                 with lock:
                     turn()
             while steps < until:
@@ -57,24 +78,21 @@ class SteppedLoop:
                 if perf_counter() >= deadline:
                     break
         except (UsageError, Diverged) as error:
-            raise at_step(error, steps + 1, **feed.values()) from None
-        self._running = True
+            raise feed.blame(error, steps + 1) from None
+        self._wires = [_Tripwire(feed.env.unwrapped, name) for name in ("step", "reset")]
 
-    @program
     def _turn(self) -> None:
-        agent, feed = self._agent, self._feed
+        learner, feed = self._learner, self._feed
         outcome, ending = (feed.outcome.obs, feed.outcome.mask), (feed.terminated, feed.truncated)
         step = Transitions(
             self.streams.obs, self._mask, feed.action, feed.reward, *outcome, *ending, self._log_prob, feed.valid
         )
         obs, mask = feed.current()
-        agent.check_outcome(step)
-        agent.check_state(obs, mask)
-        agent.record(step, self.streams)
-        loop(agent.due(), lambda _: agent.improve())
-        action, log_prob = agent.choose(obs, mask)
-        for staged, value in zip(
-            (self.streams.obs, self._mask, feed.action, self._log_prob), (obs, mask, action, log_prob), strict=True
-        ):
-            if staged is not None and value is not None:
-                staged.assign(value)
+        learner.check_outcome(step)
+        learner.check_state(obs, mask)
+        learner.record(step, self.streams)
+        loop(learner.due(), lambda _: learner.improve())
+        staged = self.streams.obs, self._mask, feed.action, self._log_prob
+        for buffer, value in zip(staged, (obs, mask, *learner.choose(obs, mask)), strict=True):
+            if buffer is not None and value is not None:
+                buffer.assign(value)

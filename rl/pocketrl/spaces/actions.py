@@ -14,7 +14,7 @@ from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.errors import UsageError, brief
 
-_UNBOUNDED = 1e9  # a bound this far out stands for none
+_UNBOUNDED = 1e9  # a bound this far out stands for none, unless the other lies far out on the same side
 
 
 class Actions:
@@ -22,7 +22,7 @@ class Actions:
 
     kind: str
     shape: tuple[int, ...]
-    dtype: type[np.generic]
+    dtype: Any
     outputs: int  # that a policy network needs
     mask_width = 0
 
@@ -66,18 +66,18 @@ class Actions:
     def write(self, raw: Array, action: Any) -> None:
         """Pack one action into `raw` [*shape]."""
         given = np.asarray(action)
-        numeric = given.dtype.kind in "biuf" and given.shape == self.space.shape
+        numeric = given.dtype.kind in "biuf" and given.shape in (self.space.shape, () if raw.size == 1 else None)
         if not numeric or (given.dtype.kind == "f" and raw.dtype.kind != "f" and not np.all(given % 1 == 0)):
             raise UsageError(f"the action {action!r} doesn't fit {brief(self.space)}")
         raw[...] = given.reshape(self.shape)
 
     def write_mask(self, row: Array, mask: Any) -> None:
-        """Pack one mask into `row` [mask_width]. That of a MultiDiscrete may be flat, or one array per part."""
+        """Pack one mask into `row` [mask_width], or an array of them into [n, mask_width]."""
         if not self.mask_width:
             raise UsageError(f"masks are for discrete actions, and these are {brief(self.space)}")
-        if self.kind == "MultiDiscrete" and isinstance(mask, tuple | list):
-            mask = np.concatenate([np.ravel(part) for part in mask])
-        given = np.asarray(mask)
+        parts = [mask] if getattr(mask, "shape", None) == row.shape else _innermost(mask)
+        by_part = isinstance(self, MultiDiscrete) and list(map(len, parts)) == self.counts.tolist()
+        given = np.concatenate(parts) if by_part else np.asarray(mask if len(parts) == 1 else ())
         if given.shape != row.shape or (given.dtype.kind != "b" and not _zeros_and_ones(given)):
             raise UsageError(
                 f"a mask for {brief(self.space)} is {self.mask_width} booleans, true where legal, not {mask!r}"
@@ -156,28 +156,31 @@ class MultiDiscrete(Actions):
 class Box(Actions):
     """Real numbers. A dimension with two bounds is coded from -1 to 1; any other keeps its own scale."""
 
-    kind, dtype = "Box", np.float32
+    kind = "Box"
 
     def __init__(self, space: spaces.Box) -> None:
         super().__init__(space)
         self.outputs = math.prod(space.shape)
-        self.shape = (self.outputs,)
+        self.shape, self.dtype = (self.outputs,), np.promote_types(space.dtype, np.float32)
         low, high = (np.clip(bound.ravel().astype(np.float64), -3e38, 3e38) for bound in (space.low, space.high))
-        # Bounds that float32 can't hold are rounded inward, so that every action lies in a float64 space too.
-        self.low = np.where((near := low.astype(np.float32)) < low, np.nextafter(near, np.float32(np.inf)), near)
-        self.high = np.where((near := high.astype(np.float32)) > high, np.nextafter(near, np.float32(-np.inf)), near)
-        both = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+        self.low, self.high = low.astype(self.dtype), high.astype(self.dtype)
+        near, far = np.abs(np.clip(0, low, high)), np.maximum(np.abs(low), np.abs(high))
+        both = (far < _UNBOUNDED) | (far <= 1e3 * near)
         self.bounded = bool(both.all())
-        self.centre = np.where(both, (low + high) / 2, np.clip(0, low, high)).astype(np.float32)
-        self.radius = np.where(both & (high > low), (high - low) / 2, 1).astype(np.float32)
-        self.coded_low, self.coded_high = ((bound - self.centre) / self.radius for bound in (self.low, self.high))
+        centre = np.where(both, (low + high) / 2, np.clip(0, low, high))
+        self.code(centre, np.where(both & (high > low), (high - low) / 2, 1))
+
+    def code(self, centre: Array, radius: Array) -> None:
+        """Have the coded action 0 stand for `centre`, and 1 for a `radius` more."""
+        self.centre, self.radius = centre.astype(self.dtype), radius.astype(self.dtype)
+        self.coded_low, self.coded_high = (np.float32((x - self.centre) / self.radius) for x in (self.low, self.high))
 
     @property
     def demand(self) -> str:
         return "Box" if self.bounded else "unbounded Box"
 
     def encode(self, raw: Tensor) -> Tensor:
-        inside = (raw - self.centre) / self.radius
+        inside = ((raw - self.centre) / self.radius).astype(np.float32)
         return where(raw >= self.high, self.coded_high, where(raw <= self.low, self.coded_low, inside))
 
     def decode(self, coded: Tensor) -> Tensor:
@@ -185,7 +188,7 @@ class Box(Actions):
 
     def check(self, raw: Tensor, mask: Tensor | None) -> None:
         slack = 1e-4 * self.radius  # for rounding on the way through a game
-        inside = (raw >= self.low - slack) & (raw <= self.high + slack)
+        inside = raw.isfinite() & (raw >= self.low - slack) & (raw <= self.high + slack)
         check(inside, f"the action is outside {brief(self.space)}", UsageError)
 
 
@@ -209,3 +212,10 @@ def actions_of(space: Space[Any]) -> Actions:
 
 def _zeros_and_ones(array: Array) -> bool:
     return array.dtype.kind in "iuf" and set(array.ravel().tolist()) <= {0, 1}
+
+
+def _innermost(nested: Any) -> list[Array]:
+    """The rows of flags in an array, or in nested tuples and lists."""
+    if isinstance(nested, tuple | list | np.ndarray) and np.iterable(nested) and len(nested) and np.iterable(nested[0]):
+        return [row for part in nested for row in _innermost(part)]
+    return [np.ravel(nested)]

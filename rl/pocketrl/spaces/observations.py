@@ -1,4 +1,4 @@
-"""Observations of any supported space, as rows of float32. Python only packs them; the rest is tensor code."""
+"""Observations of any supported space, as rows of numbers. Python only packs them; the rest is tensor code."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,9 +12,8 @@ from pocketautograd import Tensor, arange, check, concatenate, zeros
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.errors import UsageError
-from pocketrl.scaling import Scaling
+from pocketrl.spaces.scaling import Scaling
 
-CLIP = 5.0  # standard deviations
 _EXACT = 2**24  # float32 holds every integer up to here
 
 
@@ -26,6 +25,11 @@ class Leaf(NamedTuple):
     shape: tuple[int, ...]
     start: int
     stop: int
+
+    @property
+    def name(self) -> str:
+        """As Python would index it, such as `['position'][0]`."""
+        return "".join(f"[{key!r}]" for key in self.path)
 
 
 class _Run(NamedTuple):
@@ -57,39 +61,70 @@ class Observations:
         limits.require(self.inputs, limits.INPUTS, "One-hot, an observation has {} numbers", "use a Box")
         self.scaled = any(run.encoding == "scaled" for run in self._runs)
         small = all(run.values and run.low >= 0 and run.low + run.values <= 256 for run in self._runs)
-        self.stored_dtype = np.dtype(np.uint8 if small else np.float32)
+        boxes = [leaf for leaf in self.leaves if isinstance(leaf.space, spaces.Box) and leaf.stop > leaf.start]
+        self.dtype = np.dtype(np.float64 if any(_outgrows_float32(leaf.space) for leaf in boxes) else np.float32)
+        self.stored_dtype = np.dtype(np.uint8) if small else self.dtype
+
+    def bounds(self) -> tuple[Array, Array]:
+        """The lowest and highest values [width] of the Boxes' columns, in float64. Other columns get -1 and 1."""
+        low, high = np.full(self.width, -1.0), np.ones(self.width)
+        for leaf in self.leaves:
+            if isinstance(space := leaf.space, spaces.Box):
+                low[leaf.start : leaf.stop], high[leaf.start : leaf.stop] = space.low.ravel(), space.high.ravel()
+        return low.clip(-1e300, 1e300), high.clip(-1e300, 1e300)
 
     def fits(self, space: Space[Any]) -> bool:
-        """Whether observations of `space` are laid out and encoded as these are."""
-        ours, theirs = (
-            (
-                [(leaf.path, leaf.shape) for leaf in side.leaves],
-                [run for run in side._runs if run.encoding == "one-hot"],
-            )
-            for side in (self, Observations(space))
-        )
-        return ours == theirs
+        """Whether observations of `space` have the same parts, encoded alike, in whatever order a Dict lists them."""
+
+        def parts(side: Observations) -> dict[Any, Any]:
+            one_hot = {leaf.path: [run[2:] for run in _runs(leaf) if run.encoding == "one-hot"] for leaf in side.leaves}
+            return {leaf.path: (leaf.shape, one_hot[leaf.path]) for leaf in side.leaves}
+
+        return parts(self) == parts(Observations(space))
+
+    def mask_columns(self, width: int) -> slice | None:
+        """Where the part `action_mask` lies, as PettingZoo gives it, if there is one of that `width`."""
+        found = [leaf for leaf in self.leaves if leaf.path == ("action_mask",) and leaf.stop - leaf.start == width > 0]
+        return slice(found[0].start, found[0].stop) if found else None
 
     def writer(self, rows: Array) -> Callable[[Any], None]:
         """A function that packs an observation into `rows` [width], or a batch of them into `rows` [n, width]."""
         views = [
-            (leaf.path, rows[..., leaf.start : leaf.stop].reshape(shape := rows.shape[:-1] + leaf.shape), shape)
+            (leaf, rows[..., leaf.start : leaf.stop].reshape(shape := rows.shape[:-1] + leaf.shape), shape)
             for leaf in self.leaves
         ]
 
         def write(obs: Any) -> None:
             try:
-                for path, view, shape in views:
+                for leaf, view, shape in views:
                     part = obs
-                    for key in path:
+                    for key in leaf.path:
                         part = part[key]
                     if getattr(part, "shape", None) != shape and np.shape(part) != shape:
-                        raise ValueError(f"it has shape {np.shape(part)} where {shape} is needed")
+                        if leaf.shape != (1,) or np.shape(part) != shape[:-1]:
+                            raise ValueError(f"it has shape {np.shape(part)} where {shape} is needed")
+                        part = np.reshape(part, shape)
                     view[...] = part
             except (ValueError, TypeError, LookupError, OverflowError) as error:
-                raise UsageError(f"the observation doesn't fit its space: {_reason(obs, error)}") from None
+                where = f" at {leaf.name}" * bool(leaf.path)
+                raise UsageError(f"the observation doesn't fit its space{where}: {_reason(obs, error)}") from None
 
         return write
+
+    def culprit(self, rows: Array) -> str | None:
+        """Which number in `rows` [n, width] fails `check`, and its value."""
+        wrong = ~np.isfinite(rows)
+        for run in self._whole_runs():
+            x = rows[:, run.columns]
+            wrong[:, run.columns] |= (x < run.low) | (x >= run.low + run.values) | (x != np.floor(x))
+        for row, column in np.argwhere(wrong)[:1]:
+            leaf = next(leaf for leaf in self.leaves if leaf.start <= column < leaf.stop)
+            index = list(map(int, np.unravel_index(column - leaf.start, leaf.shape))) or ""
+            return f"obs{leaf.name}{index} is {rows[row, column]:g}" + f" in environment {row}" * (len(rows) > 1)
+        return None
+
+    def _whole_runs(self) -> list[_Run]:
+        return [run for run in self._runs if run.values and (run.encoding != "scaled" or self.stored_dtype == np.uint8)]
 
     def pack(self, batch: Any) -> Tensor:
         """n observations, batched as a vector environment batches them, as checked rows [n, width]."""
@@ -98,7 +133,7 @@ class Observations:
             first = first[key]
         if not np.ndim(first):
             raise UsageError(f"This takes a batch of observations, not {batch!r}.")
-        rows = zeros((len(first), self.width))
+        rows = zeros((len(first), self.width), self.dtype)
         self.writer(rows.data)(batch)
         self.check(rows)
         return rows
@@ -106,16 +141,15 @@ class Observations:
     def check(self, obs: Tensor, name: str = "observation") -> None:
         """Stop unless every row of `obs` [n, width] is finite, and whole and in range where its space says so."""
         check(obs.isfinite(), f"the {name} has a NaN or an infinity", UsageError)
-        for run in self._runs:
-            if run.values and (run.encoding != "scaled" or self.stored_dtype == np.uint8):
-                x, top = obs[:, run.columns], run.low + run.values - 1
-                message = f"the {name} is outside its space, which has whole numbers from {run.low} to {top}"
-                check((x >= run.low) & (x <= top) & (x == x.floor()), message, UsageError)
+        for run in self._whole_runs():
+            x, top = obs[:, run.columns], run.low + run.values - 1
+            message = f"the {name} is outside its space, which has whole numbers from {run.low} to {top}"
+            check((x >= run.low) & (x <= top) & (x == x.floor()), message, UsageError)
 
     def features(self, obs: Tensor, scaling: Scaling | None) -> Tensor:
         """The network's input [n, inputs] for `obs` [n, width]: Boxes scaled, Discretes one-hot."""
         raw = obs.astype(np.float32)
-        scaled = scaling(raw).clip(-CLIP, CLIP) if scaling is not None and self.scaled else raw
+        scaled = scaling(obs) if scaling is not None and self.scaled else raw
         parts = []
         for run in self._runs:
             part = scaled if run.encoding == "scaled" else raw
@@ -136,7 +170,7 @@ def _leaves(space: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str
         yield path, space, tuple(map(int, space.shape or ()))
     elif isinstance(space, Space):
         raise UsageError(
-            f"{type(space).__name__} observations aren't supported; "
+            f"{type(space).__name__} observations aren't supported{f', as at {list(path)}' * bool(path)}; "
             "use Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them."
         )
     else:
@@ -159,6 +193,12 @@ def _runs(leaf: Leaf) -> Iterator[_Run]:
         yield _Run(slice(start, leaf.stop), "plain", 0, 2)
     else:
         yield _Run(slice(start, leaf.stop), "scaled", 0, 256 if space.dtype in (np.uint8, np.bool_) else 0)
+
+
+def _outgrows_float32(box: Any) -> bool:
+    if box.dtype.kind == "f":
+        return bool(box.dtype.itemsize > 4)
+    return max(-int(box.low.min()), int(box.high.max())) > _EXACT
 
 
 def _length(run: _Run) -> int:

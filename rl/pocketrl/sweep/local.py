@@ -1,12 +1,11 @@
-"""Runs on this machine's cores, one process each, so that a crash takes only its own run with it."""
+"""Runs on this machine's cores. Each worker has an executor of its own, so that a crash takes only its own run."""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 
 from pocketrl.sweep.runs import Outcome, Run, perform
 
@@ -20,78 +19,38 @@ class LocalPool:
     """Up to `jobs` worker processes, started as they are needed."""
 
     def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
-        self._waiting: deque[Run] = deque()
-        self._workers: dict[Connection, BaseProcess] = {}
-        self._busy: dict[Connection, Run] = {}
+        self._jobs, self._others = jobs, set(multiprocessing.active_children())
+        self._waiting, self._idle = deque[Run](), list[ProcessPoolExecutor]()
+        self._busy: dict[Future[Outcome], tuple[Run, ProcessPoolExecutor]] = {}
 
-    def submit(self, run: Run) -> None:
-        """Queue a run."""
-        self._waiting.append(run)
+    def submit(self, run: Run | None = None) -> None:
+        """Queue a run, and start those that there is room for."""
+        self._waiting.extend(filter(None, [run]))
+        while self._waiting and len(self._busy) < self._jobs:
+            spawn, run = multiprocessing.get_context("spawn"), self._waiting.popleft()
+            worker = self._idle.pop() if self._idle else ProcessPoolExecutor(1, spawn, _start_worker)
+            self._busy[worker.submit(perform, run)] = run, worker
 
     def collect(self) -> tuple[Run, Outcome]:
         """Wait for any one of the submitted runs to end."""
-        self._assign()
-        ready = wait(list(self._busy))
-        pipe = next(pipe for pipe in self._busy if pipe in ready)
-        run = self._busy.pop(pipe)
-        try:
-            outcome = pipe.recv()
-        except (EOFError, OSError):
-            outcome = Outcome(error=f"Its process died with exit status {self._dismiss(pipe)}.")
-        self._assign()
-        return run, outcome
+        run, worker = self._busy.pop(future := wait(self._busy, return_when=FIRST_COMPLETED).done.pop())
+        crashed = isinstance(future.exception(), BrokenExecutor)
+        worker.shutdown() if crashed else self._idle.append(worker)
+        self.submit()
+        return run, Outcome(error="Its process died.") if crashed else future.result()
 
     def close(self) -> None:
         """End the workers, whatever they are doing."""
-        for pipe, process in list(self._workers.items()):
-            if pipe in self._busy:
-                process.kill()
-            self._dismiss(pipe)
-
-    def _assign(self) -> None:
-        while self._waiting and len(self._busy) < self._jobs:
-            pipe = next((pipe for pipe in self._workers if pipe not in self._busy), None) or self._hire()
-            try:
-                pipe.send(self._waiting[0])
-            except OSError:
-                self._dismiss(pipe)
-            else:
-                self._busy[pipe] = self._waiting.popleft()
-
-    def _hire(self) -> Connection:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,))
-        process.start()
-        theirs.close()
-        self._workers[ours] = process
-        return ours
-
-    def _dismiss(self, pipe: Connection) -> int | None:
-        process = self._workers.pop(pipe)
-        pipe.close()
-        process.join(1)
-        process.kill()
-        process.join()
-        return process.exitcode
+        for process in set(multiprocessing.active_children()) - self._others:
+            process.kill()
+        for worker in [*self._idle, *(worker for _, worker in self._busy.values())]:
+            worker.shutdown()
 
 
-def _serve(pipe: Connection) -> None:
+def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle.
     os.dup2(2, 1)  # What an environment prints stays out of the report.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    while True:
-        try:
-            run = pipe.recv()
-        except EOFError:
-            return
-        pipe.send(perform(run))
-
-
-def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+        threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()  # type: ignore[func-returns-value]

@@ -69,15 +69,15 @@ def _perform(run: Run) -> Outcome:
     import numpy as np  # Not at the top: a worker first limits its threads.
 
     from pocketrl.agents import make_agent
+    from pocketrl.environments import seed_globals
 
     start = time.perf_counter()
     network = None if run.network is None else users_callable(run.network)
-    agent = make_agent(run.env, run.agent, env_args=run.env_args, seed=run.seed, network=network, **run.settings)
-    try:
+    seed_globals(run.seed)
+    with make_agent(run.env, run.agent, env_args=run.env_args, seed=run.seed, network=network, **run.settings) as agent:
+        seed_globals(run.seed, 0)
         history = agent.train(steps=run.steps, every=max(run.steps // CURVE_POINTS, 1))
-    finally:
-        if agent.attachment is not None:
-            agent.attachment.close()
+    seed_globals(run.seed)
     score = agent.evaluate(episodes=run.episodes).mean
     known = np.array([(r["steps"], r["mean_return"]) for r in history.reports if r["mean_return"] is not None])
     curve = np.interp(np.linspace(0, run.steps, CURVE_POINTS + 1), *known.T).tolist() if len(known) else []

@@ -235,5 +235,6 @@ def print_c(
     lines = [*([] if scratch else arrays), *items(program.body, 0), "return 0;"]
     words = set(re.findall(r"\w+", "\n".join(lines)))
     unused = [f"(void){word};" for word in re.findall(r"(\w+)(?:,|$)", parameters) if word not in words]
+    unused += ["(void)pocket_below_infinity_float;", "(void)pocket_below_infinity_double;"]
     main = [f"static int {name}({parameters}) {{", *_indented([*unused, *lines]), "}", ""]
     return "\n".join([*kernels, *main])

@@ -72,6 +72,8 @@ class Traced:
             args, kwargs = map_leaves(stand_in, arguments)
             self.results = map_leaves(result, function(*args, **kwargs))
         self.tensors = [tensor for tensor in self.tracer.tensors if tensor is not None]
+        slots = sorted(variable.slot for variable in self.tracer.written if variable.role == "state")
+        self.written: list[Any] = [self.tracer.tensors[slot] for slot in slots]
 
     def content(self) -> Any:
         """All that running it depends on, but for the values of its state."""

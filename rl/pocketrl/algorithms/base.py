@@ -1,0 +1,184 @@
+"""What every algorithm is given, and what it must write."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from pocketautograd import Generator, Stateful, Tensor, check, maximum, nn, optim, where
+from pocketrl.errors import Diverged, UsageError
+from pocketrl.experience.table import Table
+from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.networks import factory
+from pocketrl.networks.average import blend
+from pocketrl.networks.distributions import Distribution
+from pocketrl.settings import Settings
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
+from pocketrl.spaces.scaling import ObservationStatistics, RewardStatistics, Scaling
+
+M = TypeVar("M")
+
+LR_FLOOR = 0.1
+DIVERGED = "training diverged to a NaN or an infinity; try a lower lr"
+
+
+def derived_seed(seed: int, purpose: str, *numbers: int) -> int:
+    """A seed below 2**31 that is unrelated to those of other seeds, purposes and numbers."""
+    return int(np.random.SeedSequence([seed, *purpose.encode(), *numbers]).generate_state(1)[0] >> 1)
+
+
+class Algorithm(Stateful):
+    """Networks and losses, in plain tensor code. `obs` is the networks' input [n, inputs], and actions are coded.
+
+    A subclass of `OffPolicy` or `OnPolicy` writes `build`, `distribution` and `update`. Every tensor, module and
+    optimiser in its attributes is saved, in lists, dicts and dataclasses too.
+    """
+
+    Settings: ClassVar[type[Settings]]
+    accepts: ClassVar[tuple[str, ...]] = (
+        "Discrete",
+        "Box",
+    )  # of "Discrete", "MultiDiscrete", "Box" and "unbounded Box"
+    average_every: ClassVar[int] = 1  # updates between refreshes of the policy's averaged weights
+    default_steps: ClassVar[int] = 100_000
+    network: nn.Module  # the one that acts
+    experience: Any
+
+    def __init__(
+        self, observations: Observations, actions: Actions, settings: Any, seed: int, network: factory.Factory | None
+    ) -> None:
+        self.observations, self.actions, self.inputs = observations, actions, observations.inputs
+        self.settings, self.rng = settings, Generator(seed)
+        self.steps, self.updates, self.exploring_since, self.critic_warmup = (counter() for _ in range(4))
+        low, high = observations.bounds()
+        self.scaling = Scaling(observations.width, observations.dtype)
+        self.statistics = ObservationStatistics((high - low) / 2, observations.dtype) if observations.scaled else None
+        self.rewards, self._normalize = RewardStatistics(), settings.normalize
+        self._seed, self._factory, self._networks_made = seed, network, 0
+        self._targets: list[tuple[Any, Any]] = []
+        self._optimizers: list[optim.Optimizer] = []
+
+    # What an algorithm writes
+
+    def build(self) -> None:
+        """Make `network`, and any other networks and optimisers."""
+        raise NotImplementedError(f"{type(self).__name__} needs a build method")
+
+    def distribution(self, obs: Tensor, mask: Tensor | None) -> Distribution:
+        """The policy. `mask` [n, actions] is true where legal, and None for Box actions."""
+        raise NotImplementedError(f"{type(self).__name__} needs a distribution method")
+
+    def update(self, batch: Any) -> Tensor:
+        """Learn from one minibatch, and return the loss to report."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update method")
+
+    def explore(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """The actions to train with."""
+        return self.distribution(obs, mask).sample(self.rng)
+
+    def value(self, obs: Tensor) -> Tensor:
+        """The discounted return to expect [n], in the environment's own units."""
+        raise UsageError(f"{type(self).__name__} has no value method.")
+
+    def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """What discrete actions are chosen by [n, actions]: by default, their probabilities."""
+        probabilities: Tensor = self.distribution(obs, mask).log_probs.exp()  # type: ignore[attr-defined]
+        return probabilities if probabilities.ndim == 2 else self.actions.join(probabilities)  # type: ignore[attr-defined]
+
+    def epsilon(self) -> Tensor | None:
+        """The present share of random actions, if there is such a thing."""
+        return None
+
+    def members(self) -> dict[str, Any]:
+        """The names of its state in a file. What isn't declared here goes by `own.` and its attribute's name."""
+        counts = {"steps": self.steps, "updates": self.updates, "exploring_since": self.exploring_since}
+        scales = {"scaling": self.scaling, "statistics": self.statistics, "rewards": self.rewards}
+        return {"network": self.network, "rng": self.rng.state, "critic_warmup": self.critic_warmup, **counts, **scales}
+
+    # What it is given
+
+    def make_network(self, inputs: int, outputs: int, output_gain: float = 1.0) -> nn.Module:
+        """A new network from [n, inputs] to [n, outputs]: the user's kind if there is one, or else an MLP."""
+        self._networks_made += 1
+        seed = derived_seed(self._seed, "network", self._networks_made)
+        if self._factory is not None:
+            return factory.custom(self._factory, inputs, outputs, seed)
+        return factory.mlp(self.settings, inputs, outputs, seed, output_gain)
+
+    def make_target(self, networks: M) -> M:
+        """A copy of a network, or of a list of them, that `sync_targets` moves toward the original."""
+        self._targets.append((target := deepcopy(networks), networks))
+        return target
+
+    def sync_targets(self, rate: Tensor | float | None = None) -> None:
+        """Move every target toward its original: by the fraction `rate`, or all the way."""
+        for target, original in self._targets:
+            blend(target, original, rate)
+
+    def make_optimizer(self, parameters: Iterable[Tensor]) -> optim.Adam:
+        """An Adam whose rate follows the settings `lr` and `lr_halflife`."""
+        self._optimizers.append(optimizer := optim.Adam(parameters))
+        return optimizer
+
+    def gradient_step(self, loss: Tensor, optimizer: optim.Optimizer) -> None:
+        """One clipped step on `loss`, for the parameters of `optimizer` alone. A NaN stops it before any change."""
+        settings, sound = self.settings, loss.isfinite()
+        optimizer.zero_grad()
+        if loss.requires_grad or any(parameter.requires_grad for parameter in optimizer.parameters):
+            loss.backward(inputs=optimizer.parameters)
+        if settings.max_grad_norm:
+            sound = sound & optim.clip_grad_norm(optimizer.parameters, settings.max_grad_norm).isfinite()
+        check(sound, DIVERGED, Diverged)
+        if optimizer in self._optimizers:
+            halflife = settings.lr_halflife
+            rate = settings.lr * where(halflife > 0, maximum(halflife / (halflife + self.steps), LR_FLOOR), 1)
+            if any(parameter is self.network.parameters()[0] for parameter in optimizer.parameters):
+                warmup = self.critic_warmup  # the actor waits for that many updates, and sets off over as many again
+                rate = rate * where(warmup > 0, (self.updates / maximum(warmup, 1) - 1).clip(0, 1), 1)
+            optimizer.lr = rate
+        optimizer.step()
+
+    def exploration_decay(self) -> Tensor:
+        """Falls from 1 to 0 over the setting `explore_steps`."""
+        span = self.settings.explore_steps
+        return maximum(span - (self.steps - self.exploring_since), 0) / maximum(span, 1)
+
+    def features(self, obs: Tensor) -> Tensor:
+        """The networks' input for packed observations [n, width]."""
+        return self.observations.features(obs, self.scaling if self._normalize else None)
+
+    # What `OffPolicy` and `OnPolicy` write
+
+    def make_experience(self, streams: int) -> Table:
+        """An empty table for that many environments."""
+        raise NotImplementedError
+
+    def log_prob(self, obs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor | None:
+        """What an on-policy algorithm needs to know of the actions as they are taken."""
+        return None
+
+    def store(self, step: Transitions, streams: Streams) -> None:
+        """Store one validated transition from each stream, with packed observations."""
+        self.experience.store(step, streams)
+        if self._normalize:
+            self.rewards.add(step.reward, step.valid)
+            if self.statistics is not None:
+                self.statistics.add(step.obs, streams.length, step.valid)
+
+    def due(self) -> Tensor:
+        """How many calls of `improve` are owed: an int64 scalar."""
+        raise NotImplementedError
+
+    def improve(self) -> Tensor:
+        """`update` on the next minibatch."""
+        raise NotImplementedError
+
+    def _rescale(self) -> None:
+        """Take up the statistics. Only an update does, so the weights are never used under a scaling new to them."""
+        if self._normalize and self.statistics is not None:
+            self.statistics.publish(self.scaling)
+
+    def _limited(self, reward: Tensor) -> Tensor:
+        return self.rewards.limited(reward) if self._normalize else reward

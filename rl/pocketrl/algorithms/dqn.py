@@ -1,0 +1,88 @@
+"""Deep Q-learning (Mnih et al., 2015), with double, n-step, dueling and prioritized variants."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pocketautograd import Tensor, nn, no_grad, ones, when, where
+from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
+from pocketrl.experience.replay import ReplayBatch
+from pocketrl.experience.transitions import Streams, Transitions
+from pocketrl.networks.distributions import Categorical
+from pocketrl.settings import setting
+
+HUBER = 10.0  # errors beyond this many typical rewards pull no harder
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(ReplaySettings):
+    """The settings of `DQN`."""
+
+    layer_norm: bool = True
+    lr_halflife: int = 100_000
+    train_every: int = 2
+    n_step: int = 3
+    explore_steps: int = setting(20_000, "Steps over which epsilon falls from 1 to epsilon_end.", live=True)
+    epsilon_end: float = setting(0.02, "The share of random actions from then on.", high=1, live=True)
+    target_every: int = setting(100, "Updates between copies to the target network.", 1, live=True)
+    double: bool = setting(True, "Pick the next action by the online network (double DQN).")
+    dueling: bool = setting(False, "Learn a state value and action advantages apart.")
+    prioritized: bool = setting(False, "Replay surprising transitions more often.")
+
+
+class DQNAlgorithm(OffPolicy):
+    """Learns the value of each Discrete action from replayed experience, and explores by epsilon-greedy."""
+
+    Settings = DQNSettings
+    accepts = ("Discrete",)
+
+    def build(self) -> None:
+        self.network = self.make_network(self.inputs, self.actions.outputs + self.settings.dueling)
+        self.target = self.make_target(self.network)
+        self.optimizer = self.make_optimizer(self.network.parameters())
+
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"target": self.target, "optimizer": self.optimizer}
+
+    def q(self, network: nn.Module, obs: Tensor) -> Tensor:
+        """Action values [n, actions], by the online or the target network."""
+        outputs = network(obs)
+        if not self.settings.dueling:
+            return outputs
+        value, advantage = outputs[:, :1], outputs[:, 1:]
+        return value + advantage - advantage.mean(axis=1, keepdims=True)
+
+    def update(self, batch: ReplayBatch) -> Tensor:
+        with no_grad():
+            following = self.q(self.target, batch.next_obs)
+            judge = self.q(self.network, batch.next_obs) if self.settings.double else following
+            target = batch.reward + batch.discount * following.pick(judge.masked(batch.next_mask).argmax(axis=1))
+        value = self.q(self.network, batch.obs).pick(batch.action)
+        loss: Tensor = (batch.weight * nn.huber(value, target, HUBER, reduction="none")).mean()
+        self.gradient_step(loss, self.optimizer)
+        self.experience.revise(batch, value - target)
+        when((self.updates + 1) % self.settings.target_every == 0, self.sync_targets)
+        return loss
+
+    def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical:
+        return Categorical(self.q(self.network, obs).masked(mask))
+
+    def epsilon(self) -> Tensor:
+        return self.exploration_decay() * (1 - self.settings.epsilon_end) + self.settings.epsilon_end  # type: ignore[no-any-return]
+
+    def explore(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        random = self.rng.choice(ones((len(obs), self.actions.outputs), bool) if mask is None else mask)
+        return where(self.rng.uniform(len(obs)) < self.epsilon(), random, self.distribution(obs, mask).mode())
+
+    def store(self, step: Transitions, streams: Streams) -> None:
+        if self.settings.n_step > 1:
+            # As in Watkins's Q(λ): the rewards after an exploring move say nothing of the moves before it.
+            streams.unlink(step.action != self.distribution(self.features(step.obs), step.mask).mode())
+        super().store(step, streams)
+
+    def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        values = self.q(self.network, obs) * self.scaling.unit
+        return values if mask is None else where(mask, values, -math.inf)
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.scores(obs, None).max(axis=1)

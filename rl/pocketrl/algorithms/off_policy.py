@@ -1,0 +1,66 @@
+"""What DQN and SAC share: a replay buffer, and an update every so many transitions."""
+
+from dataclasses import dataclass
+
+from pocketautograd import Tensor, maximum, minimum
+from pocketrl import limits
+from pocketrl.algorithms.base import Algorithm
+from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
+from pocketrl.experience.table import row_bytes, transition_columns
+from pocketrl.experience.transitions import Streams, Transitions
+from pocketrl.settings import Settings, setting
+
+DEFAULT_CAPACITY = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    """What the algorithms that learn from a replay buffer share."""
+
+    batch_size: int = setting(64, "Transitions in each update.", 1, 2**20)
+    buffer_size: int | None = setting(
+        None, "Transitions kept for replay. Default: 200,000, or what fits in 256 MiB.", 1, 2**31 - 2
+    )
+    warmup: int = setting(1000, "Transitions gathered before the first update.", live=True)
+    train_every: int = setting(1, "Transitions per update, over all environments.", 1, 2**40, live=True)
+    n_step: int = setting(1, "Rewards summed before a target leans on its own estimate.", 1, 32)
+
+
+class OffPolicy(Algorithm):
+    """Learns from `ReplayBatch`es, whose rewards are in units of the typical one, `scaling.unit`."""
+
+    Settings = ReplaySettings
+    average_every = 8
+    experience: Replay
+
+    def make_experience(self, streams: int) -> Replay:
+        settings, columns = self.settings, transition_columns(self.observations, self.actions, "next_mask")
+        fitting = limits.DEFAULT_MEMORY_BYTES // row_bytes(columns)
+        capacity = settings.buffer_size or max(min(DEFAULT_CAPACITY, fitting), streams)
+        limits.require(streams, capacity, "There are {} environments", "raise buffer_size")
+        replay = Replay(capacity, columns, getattr(settings, "prioritized", False))
+        replay.batch_size = settings.batch_size
+        return replay
+
+    def store(self, step: Transitions, streams: Streams) -> None:
+        replay, before = self.experience, self.experience.count.detach()
+        super().store(step, streams)
+        credit = replay.credit + maximum(replay.count - maximum(before, self.settings.warmup), 0)
+        replay.credit.assign(minimum(credit, max(BACKLOG, len(step.reward)) * self.settings.train_every))
+
+    def due(self) -> Tensor:
+        owed: Tensor = self.experience.credit // self.settings.train_every
+        return owed
+
+    def next_batch(self) -> ReplayBatch:
+        """Sample for the update that is due."""
+        self.experience.credit -= self.settings.train_every
+        batch = self.experience.sample(self.rng, self.settings.gamma, self.settings.n_step, self._limited)
+        obs, next_obs = self.features(batch.obs), self.features(batch.next_obs)
+        return batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward / self.scaling.unit)
+
+    def improve(self) -> Tensor:
+        self._rescale()
+        if self._normalize:
+            self.scaling.unit.assign(self.rewards.unit())
+        return self.update(self.next_batch())

@@ -1,0 +1,127 @@
+"""What REINFORCE and PPO share: a stochastic policy, a critic, and fresh rollouts."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pocketautograd import Tensor, maximum, nn, no_grad, when, where
+from pocketrl.algorithms.base import Algorithm
+from pocketrl.experience.rollout import Rollout, RolloutBatch
+from pocketrl.experience.table import transition_columns
+from pocketrl.experience.transitions import Streams, Transitions
+from pocketrl.networks.distributions import Categorical, ClippedGaussian
+from pocketrl.settings import Settings, setting
+from pocketrl.spaces.actions import Box, MultiDiscrete
+from pocketrl.spaces.scaling import Moments
+
+EARLY_ENTROPY = 25  # times the setting: without it, a policy settles on avoiding harm before it has seen any reward
+FIRST_LOG_STD = -0.5  # of coded actions, which run from -1 to 1
+LOG_STD = (-5.0, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutSettings(Settings):
+    """What the algorithms that learn from fresh rollouts share."""
+
+    max_grad_norm: float = 1.0
+    rollout_steps: int | None = setting(
+        None, "Steps per environment between updates. Default: 2,048 (PPO) or 512 shared among them.", 1, 2**30
+    )
+    entropy: float = setting(0.01, "Weight of the bonus for keeping actions varied.", live=True)
+    explore_steps: int = setting(
+        100_000, "For discrete actions, steps over which entropy falls from 25 times itself.", live=True
+    )
+    value_weight: float = setting(0.5, "Weight of the value error in the loss.", live=True)
+
+
+class OnPolicy(Algorithm):
+    """An actor and a critic that learn from `RolloutBatch`es, whose advantages and targets are standardised.
+
+    A subclass need only write `objective`. Its settings may add `batch_size`, `epochs` and `gae_lambda`.
+    """
+
+    Settings = RolloutSettings
+    accepts = ("Discrete", "MultiDiscrete", "Box", "unbounded Box")
+    default_rollout: ClassVar[int] = 2048
+    experience: Rollout
+
+    def build(self) -> None:
+        self.network = self.make_network(self.inputs, self.actions.outputs, output_gain=0.01)
+        self.critic, self.returns, self.log_std = self.make_network(self.inputs, 1), Moments(()), None
+        parameters = [*self.network.parameters(), *self.critic.parameters()]
+        if isinstance(self.actions, Box):
+            self.log_std = nn.Parameter(np.full(self.actions.shape, FIRST_LOG_STD, np.float32))
+            parameters.append(self.log_std)
+        self.optimizer = self.make_optimizer(parameters)
+
+    def members(self) -> dict[str, Any]:
+        own = {"log_std": self.log_std, "critic": self.critic, "returns": self.returns, "optimizer": self.optimizer}
+        return super().members() | own
+
+    def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical | ClippedGaussian:
+        if isinstance(self.actions, Box) and self.log_std is not None:
+            return ClippedGaussian(self.network(obs), self.log_std.clip(*LOG_STD), self.actions)
+        logits = self.network(obs).masked(mask)
+        return Categorical(self.actions.split(logits, -1e30) if isinstance(self.actions, MultiDiscrete) else logits)
+
+    def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
+        """What the actor climbs [n], given the present log-probabilities of the batch's actions."""
+        raise NotImplementedError(f"{type(self).__name__} needs an objective method")
+
+    def loss(self, batch: RolloutBatch) -> Tensor:
+        """The critic's error, less the actor's objective and its bonus for entropy."""
+        policy, settings = self.distribution(batch.obs, batch.mask), self.settings
+        objective = self.objective(policy.log_prob(batch.action), batch).mean()
+        error = nn.mse(self.critic(batch.obs).squeeze(1), batch.target)
+        early = (EARLY_ENTROPY - 1) * self.exploration_decay() if isinstance(policy, Categorical) else 0
+        return -objective + error * settings.value_weight - policy.entropy().mean() * (settings.entropy * (1 + early))  # type: ignore[no-any-return]
+
+    def update(self, batch: RolloutBatch) -> Tensor:
+        self.gradient_step(loss := self.loss(batch), self.optimizer)
+        return loss
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic(obs).squeeze(1) * self._return_scale() + self.returns.mean.astype(np.float32)
+
+    def make_experience(self, streams: int) -> Rollout:
+        capacity = streams * (self.settings.rollout_steps or max(self.default_rollout // streams, 8))
+        rollout = Rollout(capacity, transition_columns(self.observations, self.actions, "mask"))
+        rollout.batch_size = min(getattr(self.settings, "batch_size", capacity), capacity)
+        rollout.epochs = getattr(self.settings, "epochs", 1)
+        return rollout
+
+    def log_prob(self, obs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor:
+        return self.distribution(obs, mask).log_prob(action)
+
+    def store(self, step: Transitions, streams: Streams) -> None:
+        if step.log_prob is None:
+            step = step._replace(log_prob=self.log_prob(self.features(step.obs), step.mask, step.action))
+        super().store(step, streams)
+
+    def due(self) -> Tensor:
+        return self.experience.remaining()
+
+    def improve(self) -> Tensor:
+        when(self.experience.cursor == 0, self._estimate)
+        batch = self.experience.minibatch(self.rng)
+        loss = self.update(batch._replace(obs=self.features(batch.obs)))
+        self.experience.advance()
+        return loss
+
+    @no_grad()
+    def _estimate(self) -> None:
+        """Give the full rollout its value targets and advantages."""
+        rollout, gae_lambda = self.experience, getattr(self.settings, "gae_lambda", 1.0)
+        rollout["reward"].assign(self._limited(rollout["reward"]))
+        rollout.estimate(lambda obs: self.value(self.features(obs)), self.settings.gamma, gae_lambda)
+        advantage = rollout["advantage"][1:].astype(np.float64)  # whose squares may be beyond float32
+        rollout["advantage"][1:] = (advantage - advantage.mean()) / (advantage.std() + 1e-300)
+        if self._normalize:
+            self.returns.add(rollout["target"][1:].astype(np.float64) - self.returns.mean, rollout.capacity)
+            rollout["target"].assign((rollout["target"] - self.returns.mean.astype(np.float32)) / self._return_scale())
+        self._rescale()
+
+    def _return_scale(self) -> Tensor:
+        spread = maximum(self.returns.variance.sqrt() + 1e-6 * self.returns.mean.abs(), 1e-30)
+        return where(self.returns.count > 0, spread, 1).astype(np.float32)

@@ -1,0 +1,35 @@
+"""Proximal policy optimisation (Schulman et al., 2017), with generalised advantage estimation."""
+
+from dataclasses import dataclass
+
+from pocketautograd import Tensor, minimum
+from pocketrl.algorithms.on_policy import OnPolicy, RolloutSettings
+from pocketrl.experience.rollout import RolloutBatch
+from pocketrl.settings import setting
+
+MAX_LOG_RATIO = 20.0  # an action that the policy would never have taken mustn't overflow the ratio
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(RolloutSettings):
+    """The settings of `PPO`."""
+
+    activation: str = "tanh"
+    batch_size: int = setting(128, "Transitions in each update.", 1, 2**20)
+    epochs: int = setting(10, "Passes over each rollout.", 1, 10_000)
+    gae_lambda: float = setting(
+        0.95, "From 0, which trusts the critic, to 1, which trusts the rewards.", 0, 1, live=True
+    )
+    clip: float = setting(0.2, "How far an action's probability ratio may move on one rollout.", live=True)
+
+
+class PPOAlgorithm(OnPolicy):
+    """Takes many small steps on each rollout, while the policy stays close to the one that gathered it."""
+
+    Settings = PPOSettings
+    average_every, default_steps = 4, 300_000
+
+    def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
+        ratio = (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO).exp()
+        clipped = ratio.clip(1 - self.settings.clip, 1 + self.settings.clip)
+        return minimum(ratio * batch.advantage, clipped * batch.advantage)

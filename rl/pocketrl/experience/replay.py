@@ -1,0 +1,94 @@
+"""The replay buffer of the off-policy algorithms."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pocketautograd import Generator, Tensor, full, minimum, where
+from pocketautograd.dtypes import Array
+from pocketrl.experience.priorities import Priorities
+from pocketrl.experience.table import Column, Table
+from pocketrl.experience.transitions import Streams, Transitions, counter
+
+BACKLOG = 10_000  # updates that may be owed
+
+
+class ReplayBatch(NamedTuple):
+    """Sampled n-step transitions. The target is `reward + discount * value(next_obs)`; actions are coded."""
+
+    obs: Tensor
+    action: Tensor
+    reward: Tensor
+    discount: Tensor  # 0 where the episode terminated
+    next_obs: Tensor
+    next_mask: Tensor | None
+    weight: Tensor | float  # undoes the bias of prioritized sampling
+    rows: Tensor
+
+
+class Replay(Table):
+    """The latest `capacity` transitions."""
+
+    overwrites = True
+
+    def __init__(self, capacity: int, columns: Mapping[str, Column], prioritized: bool = False) -> None:
+        super().__init__(capacity, columns)
+        self.credit = counter()  # transitions that no update has answered yet
+        self.priorities = Priorities(capacity + 1) if prioritized else None
+
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"credit": self.credit, "priorities": self.priorities}
+
+    def store(self, step: Transitions, streams: Streams) -> Tensor:
+        rows = super().store(step, streams)
+        if self.priorities is not None:
+            self.priorities.admit(rows)
+        return rows
+
+    def clear(self) -> None:
+        super().clear()
+        self.credit.assign(0)
+        if self.priorities is not None:
+            self.priorities.tree.assign(0)
+
+    def sample(
+        self, rng: Generator, gamma: Tensor, n_step: int, reward_of: Callable[[Tensor], Tensor] = lambda stored: stored
+    ) -> ReplayBatch:
+        """Draw a minibatch, each transition summed with up to `n_step - 1` that followed it in its episode."""
+        size = self.batch_size
+        if self.priorities is None:
+            rows, weight = rng.integers(minimum(self.count, self.capacity), size) + 1, None
+        else:
+            rows, weight = self.priorities.sample(rng, size)
+        last, reward, discount = rows, reward_of(self["reward"][rows]), full(size, gamma)
+        for _ in range(n_step - 1):
+            link = self["link"][last].astype(np.int64)
+            goes_on = link > 0
+            last = where(goes_on, link, last)
+            reward = where(goes_on, reward + discount * reward_of(self["reward"][last]), reward)
+            discount = where(goes_on, discount * gamma, discount)
+        discount = where(self["terminated"][last], 0, discount)
+        outcome = self["next_obs"][last], self["next_mask"][last] if "next_mask" in self.columns else None
+        undo = 1.0 if weight is None else weight
+        return ReplayBatch(self["obs"][rows], self["action"][rows], reward, discount, *outcome, undo, rows)
+
+    def revise(self, batch: ReplayBatch, errors: Tensor) -> None:
+        """If replay is prioritized, set the batch's priorities from its temporal-difference `errors` [n]."""
+        if self.priorities is not None:
+            self.priorities.revise(batch.rows, errors.detach())
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = super().arrays()
+        if self.priorities is not None:
+            del arrays["priorities.tree"]
+            arrays["priorities.leaves"] = self.priorities.leaves()[: len(arrays["link"])]
+        return arrays
+
+    def loaded(self) -> None:
+        super().loaded()
+        if self.priorities is not None:
+            leaves = self.arrays()["priorities.leaves"]
+            if leaves[0] or not (leaves[1:] > 0).all() or self.priorities.highest <= 0:
+                raise ValueError("a stored transition has no priority")
+            self.priorities.add_up(len(leaves))

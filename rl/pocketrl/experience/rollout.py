@@ -1,0 +1,93 @@
+"""The fresh experience of the on-policy algorithms, and its returns."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pocketautograd import Generator, Tensor, arange, loop, minimum, when, where
+from pocketrl.experience.table import Column, Table
+from pocketrl.experience.transitions import counter
+
+CHUNK = 256  # rows valued at a time, so that the activations stay in the cache
+ESTIMATES = dict.fromkeys(("log_prob", "advantage", "target"), Column(np.float32)) | {"order": Column(np.int32)}
+
+
+class RolloutBatch(NamedTuple):
+    """Rows of a rollout whose returns have been estimated. Actions are coded, and `log_prob` is theirs when taken."""
+
+    obs: Tensor
+    mask: Tensor | None
+    action: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    target: Tensor
+
+
+class Rollout(Table):
+    """Exactly `capacity` transitions, handed out for `epochs`. Any that arrive meanwhile are dropped."""
+
+    overwrites = False
+    epochs = 1
+
+    def __init__(self, capacity: int, columns: Mapping[str, Column]) -> None:
+        super().__init__(capacity, {**columns, **ESTIMATES})
+        self.cursor = counter()  # minibatches handed out
+
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"cursor": self.cursor}
+
+    def clear(self) -> None:
+        super().clear()
+        self.cursor.assign(0)
+
+    def remaining(self) -> Tensor:
+        """How many minibatches it has to hand out: none until it is full."""
+        return where(self.count >= self.capacity, (self.epochs * self._per_epoch - self.cursor).clip(1), 0)
+
+    def minibatch(self, rng: Generator) -> RolloutBatch:
+        """The present minibatch of a shuffled epoch. A short last one is filled up from the epoch's start."""
+        rows: Tensor | slice = slice(1, None)
+        if self._per_epoch > 1:
+            turn = self.cursor % self._per_epoch
+            when(turn == 0, lambda: self["order"].__setitem__(slice(1, None), rng.permutation(self.capacity) + 1))
+            places = turn * self.batch_size + arange(1, self.batch_size + 1)
+            rows = self["order"][where(places > self.capacity, places - self.capacity, places)]
+        return RolloutBatch._make(self[name][rows] if name in self.columns else None for name in RolloutBatch._fields)
+
+    def advance(self) -> None:
+        """Go on to the next minibatch or, after the last, start an empty rollout."""
+        self.cursor += 1
+        when(self.cursor >= self.epochs * self._per_epoch, self.clear)
+
+    def estimate(self, value: Callable[[Tensor], Tensor], gamma: Tensor, gae_lambda: Tensor | float) -> None:
+        """Fill in each row's λ-return as `target`, and `advantage`: how far that exceeds the `value` of its `obs`."""
+        values, target, chunk = self["advantage"], self["target"], min(CHUNK, self.capacity)
+
+        def appraise(index: Tensor) -> None:
+            rows = minimum(index * chunk + arange(1, chunk + 1), self.capacity)
+            values[rows] = value(self["obs"][rows])
+
+        def step_back(index: Tensor) -> None:
+            row = self.capacity - index
+            link, terminated = self["link"][row], self["terminated"][row]
+
+            def bootstrap() -> None:  # the episode goes on outside this rollout: row 0 stands in for the rest
+                values[0] = target[0] = value(self["next_obs"][row].unsqueeze(0))[0]
+
+            when((link == 0) & ~terminated, bootstrap)
+            future = values[link] + gae_lambda * (target[link] - values[link])
+            target[row] = self["reward"][row] + where(terminated, 0, gamma * future)
+
+        loop(-(-self.capacity // chunk), appraise)
+        loop(self.capacity, step_back)
+        self["advantage"].assign(target - values)
+
+    @property
+    def _per_epoch(self) -> int:
+        return -(-self.capacity // self.batch_size)
+
+    def loaded(self) -> None:
+        super().loaded()
+        if self.count > self.capacity or (self.cursor > 0 and self.count < self.capacity):
+            raise ValueError("its rollout's counts don't agree")

@@ -1,0 +1,102 @@
+"""The table in which transitions are stored."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pocketautograd import Stateful, Tensor, arange, maximum, where, zeros
+from pocketautograd.dtypes import Array
+from pocketrl import limits
+from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
+
+
+class Column(NamedTuple):
+    """The type of one transition's entry."""
+
+    dtype: DTypeLike
+    shape: tuple[int, ...] = ()
+
+
+def transition_columns(observations: Observations, actions: Actions, mask: str) -> dict[str, Column]:
+    """What every table holds, with the one of the two masks that is named."""
+    obs = Column(observations.stored_dtype, (observations.width,))
+    return {
+        "obs": obs,
+        "next_obs": obs,
+        "action": Column(np.float32 if actions.kind == "Box" else np.int32, actions.shape),
+        "reward": Column(np.float32),
+        "terminated": Column(bool),
+        "link": Column(np.int32),
+        **({mask: Column(bool, (actions.mask_width,))} if actions.mask_width else {}),
+    }
+
+
+def row_bytes(columns: Mapping[str, Column]) -> int:
+    """What one transition takes."""
+    return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in columns.values())
+
+
+class Table(Stateful):
+    """Transitions in rows 1 to `capacity`, in order of arrival, each linked to the next one of its own episode.
+
+    Links keep any number of streams apart in one table, with no padding. Row 0 takes the writes that are not
+    wanted, and a link of 0 leads nowhere. A column takes memory only as its rows are written.
+    """
+
+    overwrites: ClassVar[bool]  # whether a full table drops its oldest rows, or else the new ones
+    batch_size: int
+
+    def __init__(self, capacity: int, columns: Mapping[str, Column]) -> None:
+        self.capacity, self.row_bytes = capacity, row_bytes(columns)
+        size = capacity * self.row_bytes
+        limits.require(size, limits.MEMORY_BYTES, f"{capacity:,} transitions take {{}} bytes", "store fewer")
+        self.columns = {name: zeros((capacity + 1, *shape), dtype) for name, (dtype, shape) in columns.items()}
+        self.first, self.count = Tensor(1), counter()  # the first transition's serial number, and how many since
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.columns[name]
+
+    def members(self) -> dict[str, Any]:
+        return {"first": self.first, "count": self.count, **self.columns}
+
+    def clear(self) -> None:
+        """Drop every transition."""
+        self.first += self.count
+        self.count.assign(0)
+
+    def store(self, step: Transitions, streams: Streams) -> Tensor:
+        """Write `step`, whose actions are coded, link it to each stream's last transition, and return its rows [n]."""
+        n, wanted, capacity = len(step.reward), step.valid, self.capacity
+        places = self.count + (arange(n) if wanted is None else wanted.cumsum() - 1)
+        if not self.overwrites:
+            wanted = places < capacity if wanted is None else wanted & (places < capacity)
+        rows, serials = (places % capacity if self.overwrites else places) + 1, self.first + places
+        if wanted is not None:
+            rows, serials = where(wanted, rows, 0), where(wanted, serials, 0)
+        self.count += n if wanted is None else wanted.sum()
+        for name, value in step._asdict().items():
+            if name in self.columns:
+                self[name][rows] = True if value is None else value
+        self["link"][rows] = 0
+        before = streams.last - self.first
+        still_here = (before >= maximum(self.count - capacity, 0)) & (before < self.count)
+        self["link"][where(still_here, (before % capacity if self.overwrites else before) + 1, 0)] = rows
+        streams.last.assign(serials)
+        return rows
+
+    def arrays(self) -> dict[str, Array]:
+        """Views of all that there is to save, which leaves out the unused rows."""
+        used = min(int(self.count), self.capacity) + 1
+        return {name: x.data[:used] if name in self.columns else x.data for name, x in self.state_dict().items()}
+
+    def loaded(self) -> None:
+        """Finish after `arrays` have been written from outside. Raises ValueError if they can't be true."""
+        arrays = self.arrays()
+        for name in {"link", "order"} & arrays.keys():
+            if not 0 <= arrays[name][1:].min(initial=0) <= arrays[name][1:].max(initial=0) <= self.capacity:
+                raise ValueError(f"a stored {name} leads outside the experience")

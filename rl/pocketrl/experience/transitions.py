@@ -1,0 +1,59 @@
+"""Transitions, and the streams that they come from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pocketautograd import Stateful, Tensor, where, zeros
+from pocketrl.spaces.observations import Observations
+
+
+def counter() -> Tensor:
+    """An int64 scalar that starts at 0."""
+    return zeros((), np.int64)
+
+
+class Transitions(NamedTuple):
+    """One step of each of n streams. Observations are packed [n, width], actions [n, ...], and the rest is [n].
+
+    A mask of None allows every action. `log_prob` is that of the action when it was chosen, if known.
+    Rows that aren't `valid` are ignored.
+    """
+
+    obs: Tensor
+    mask: Tensor | None
+    action: Tensor
+    reward: Tensor
+    next_obs: Tensor
+    next_mask: Tensor | None
+    terminated: Tensor
+    truncated: Tensor
+    log_prob: Tensor | None = None
+    valid: Tensor | None = None
+
+
+class Streams(Stateful):
+    """Where each of `n` environments or characters stands in its episode."""
+
+    def __init__(self, n: int, observations: Observations) -> None:
+        self.last = zeros(n, np.int64)  # the serial number of its latest transition; 0 at an episode's start
+        self.total = zeros(n, np.float64)  # its return so far
+        self.length = zeros(n, np.int64)  # and its steps
+        self.obs = zeros((n, observations.width), observations.dtype)  # the observation that it has reached
+
+    def jumped(self, obs: Tensor) -> Tensor:
+        """For each stream, whether its row of `obs` [n, width] isn't where it had got to."""
+        return (obs != self.obs).any(axis=1)
+
+    def unlink(self, which: Tensor | bool) -> None:
+        """Keep the next transition of the streams marked in `which` [n] from being linked to their last."""
+        self.last.assign(where(which, 0, self.last))
+
+    def cut(self, which: Tensor | bool) -> None:
+        """Start new episodes in the streams marked in `which` [n]."""
+        self.unlink(which)
+        self.total.assign(where(which, 0, self.total))
+        self.length.assign(where(which, 0, self.length))
+
+    def members(self) -> dict[str, Any]:
+        return {"last": self.last, "total": self.total, "length": self.length, "obs": self.obs}

@@ -1,0 +1,1 @@
+"""Networks, the distributions that their outputs stand for, and averages of their weights."""

@@ -1,0 +1,147 @@
+"""Running statistics, so that one set of defaults serves observations and rewards of any size."""
+
+from typing import Any
+
+import numpy as np
+
+from pocketautograd import Stateful, Tensor, arange, concatenate, full, maximum, minimum, ones, when, where, zeros
+from pocketautograd.dtypes import Array, DType
+
+LINEAR = 5.0  # standard deviations; beyond them a feature grows with the logarithm
+OUTLIER = 8.0  # standard deviations; a reading beyond them counts for no more in the statistics
+RECENCY = 3  # the i-th reading weighs i ** (RECENCY - 1), so that the first ones are soon forgotten
+IDLE_FLOOR = 0.01  # of the bounds' radius, or of 1: what an input must move by once it has long stood still
+OPENING = 16  # the first steps of an episode, before a poor policy has drifted far
+NEAR = 2.0  # an input's spread in those steps, times this, is never less than one unit near them
+DRIFT = 100.0  # times that spread: bounds that are narrower leave no room for drift
+CONFIRMED = 5  # a size of reward counts in full once this many rewards have reached it,
+UNCONFIRMED = 100.0  # and until then for at most this many times the largest size that has
+
+
+class Scaling(Stateful):
+    """How the networks see observations [n, width], and the reward that a value of 1 stands for."""
+
+    def __init__(self, width: int, dtype: DType) -> None:
+        self.shift, self.scale = zeros(width, dtype), ones(width, dtype)
+        self.anchor, self.zoom = zeros(width, dtype), zeros(width, dtype)
+        self.tail, self.unit = full((), 1.0), full((), 1.0)
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        z = ((obs - self.shift) * self.scale).astype(np.float32)
+        excess = self.tail * (z.abs() - (LINEAR - 1)).clip(1, 1e30).log()
+        detail = ((obs - self.anchor) * self.zoom).astype(np.float32).clip(-NEAR, NEAR)
+        return z.clip(-LINEAR, LINEAR) + where(z < 0, -excess, excess) + detail
+
+    def members(self) -> dict[str, Any]:
+        linear = {"shift": self.shift, "scale": self.scale, "anchor": self.anchor, "zoom": self.zoom}
+        return linear | {"tail": self.tail, "unit": self.unit}
+
+
+class Moments(Stateful):
+    """A running mean and variance, in float64."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count, self.mean, self.variance = zeros((), np.float64), zeros(shape, np.float64), zeros(shape, np.float64)
+
+    def add(self, deviation: Tensor, count: Tensor | int, recency: int = 1) -> Tensor:
+        """Take in `count` rows' `deviation` from the mean; any other rows are zeros. Returns their joint weight."""
+        self.count += count
+        each = recency / maximum(self.count + (recency - 1) * count, 1)
+        step = each * deviation.sum(axis=0)
+        spread = (1 - each * count) * self.variance + each * (deviation * deviation).sum(axis=0) - step * step
+        self.mean += step
+        self.variance.assign(maximum(spread, 0))
+        return each * count
+
+    def members(self) -> dict[str, Any]:
+        return {"count": self.count, "mean": self.mean, "variance": self.variance}
+
+
+class ObservationStatistics(Stateful):
+    """Each input's mean and spread, which neither a glitch nor a long rest misleads. `radius` is of its bounds."""
+
+    def __init__(self, radius: Array, dtype: DType) -> None:
+        self.moments, self.opening, self._radius = Moments(radius.shape), Moments(radius.shape), radius
+        self.previous, self.changes, self.jump = (zeros(radius.shape, np.float64) for _ in range(3))
+        self.idle = ones(radius.shape, np.float64)  # the weight of the readings from before its first change
+        self._floor, self._rounding = IDLE_FLOOR * np.minimum(radius, 1), 4 * float(np.finfo(dtype).eps)
+
+    def add(self, obs: Tensor, age: Tensor, valid: Tensor | None = None) -> None:
+        """Take in the `valid` [n] rows of `obs` [n, width], which come `age` [n] steps into their episodes."""
+        moments, x = self.moments, obs.astype(np.float64)
+        first = x[0 if valid is None else valid.argmax()]
+        for tensor in (moments.mean, self.opening.mean, self.previous):
+            tensor.assign(where(moments.count == 0, first, tensor))
+        limit = where(self.changes > 0, OUTLIER * self.spread(), 1e150)
+        deviation, jump = ((x - origin).clip(-limit, limit) for origin in (moments.mean, self.previous))
+        if valid is not None:
+            deviation, jump = (where(valid.unsqueeze(1), part, 0) for part in (deviation, jump))
+        young = age < OPENING if valid is None else valid & (age < OPENING)
+        early = where(young.unsqueeze(1), (x - self.opening.mean).clip(-limit, limit), 0)
+        when(young.any(), lambda: self.opening.add(early, young.sum(), RECENCY))
+        weight = moments.add(deviation, len(x) if valid is None else valid.sum(), RECENCY)
+        changed = (jump != 0).astype(np.float64).sum(axis=0)
+        self.changes += changed
+        each = RECENCY / maximum(self.changes + (RECENCY - 1) * changed, 1)
+        self.jump += each * ((jump * jump).sum(axis=0) - changed * self.jump)
+        self.idle.assign(where(self.changes > 0, where(self.idle < 1e-30, 0, self.idle * (1 - weight)), 1))
+        self.previous.assign(first if valid is None else where(valid.any(), first, self.previous))
+
+    def spread(self) -> Tensor:
+        """The standard deviation, but at least half of what the input moves by when it moves, as a rare flag does."""
+        return maximum(maximum(self.moments.variance, self.jump / 4).sqrt(), self._least())
+
+    def _least(self) -> Tensor:
+        return maximum(self._floor * self.idle * self.idle, self._rounding * self.moments.mean.abs())
+
+    def publish(self, scaling: Scaling) -> None:
+        """Set `scaling` to standardise. An input that has never changed has taught nothing, and is left out.
+
+        A poor policy can drift so far that the states where episodes start all look alike, and then never improves.
+        So an input with room to drift gets a bounded second term, which keeps those states apart.
+        """
+        scaling.shift.assign(self.moments.mean)
+        scaling.scale.assign(where(self.changes > 0, 1 / maximum(self.spread(), 1e-37), 0))
+        near = NEAR * self.opening.variance.sqrt()
+        drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius)
+        scaling.anchor.assign(self.opening.mean)
+        scaling.zoom.assign(where(drifts, maximum(1 / near - scaling.scale, 0), 0))
+        scaling.tail.assign(1)
+
+    def members(self) -> dict[str, Any]:
+        moves = {"previous": self.previous, "changes": self.changes, "jump": self.jump, "idle": self.idle}
+        return self.moments.members() | moves | {"opening": self.opening}
+
+
+class RewardStatistics(Stateful):
+    """The winsorised root mean square of the rewards that aren't 0. So a rare prize is one unit, however rare."""
+
+    def __init__(self) -> None:
+        self.count, self.squares, self.largest = zeros((), np.float64), zeros((), np.float64), zeros(CONFIRMED)
+
+    def add(self, reward: Tensor, valid: Tensor | None = None) -> None:
+        """Take in the `valid` entries of `reward` [n]. `squares` sums those that aren't among the `largest`."""
+        size = reward.abs() if valid is None else where(valid, reward.abs(), 0)
+        top, before = size.max(), self.largest.detach()
+        self.count += (size > 0).sum()
+        self.largest.assign(maximum(before, minimum(concatenate([top.reshape(1), before[:-1]]), top)))
+        rest = where(arange(len(size)) == size.argmax(), before[-1], self.confirmed())  # what the top one pushed out
+        rest = minimum(size, rest).astype(np.float64)
+        self.squares += (rest * rest).sum()
+
+    def confirmed(self) -> Tensor:
+        """The least of the largest rewards; 1 before any."""
+        return where(self.count > 0, where(self.largest > 0, self.largest, self.largest[0]).min(), 1)
+
+    def unit(self) -> Tensor:
+        """The typical size of a reward."""
+        size, held = self.confirmed().astype(np.float64), minimum(self.count, CONFIRMED)
+        return where(self.count > 0, ((self.squares + held * size * size) / maximum(self.count, 1)).sqrt(), 1)
+
+    def limited(self, reward: Tensor) -> Tensor:
+        """`reward`, held within what has been confirmed."""
+        limit = UNCONFIRMED * self.confirmed()
+        return reward.clip(-limit, limit)
+
+    def members(self) -> dict[str, Any]:
+        return {"count": self.count, "squares": self.squares, "largest": self.largest}

@@ -1,0 +1,123 @@
+"""Observations, rewards and actions of awkward sizes."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from pocketautograd import Tensor, jit, loop, zeros
+from pocketrl.spaces.scaling import Moments, ObservationStatistics, RewardStatistics, Scaling
+
+ZERO = np.zeros(1, np.float32)
+NOISE = np.random.default_rng(0).normal(size=6000)
+
+
+def features(readings, probes, radius=np.inf, dtype=np.float32, episode=200):
+    """What the networks see of `probes`, after these `readings` of one input."""
+    dtype, readings = np.dtype(dtype), Tensor(np.asarray(readings, dtype).reshape(-1, 1, 1))
+    statistics, scaling = ObservationStatistics(np.array([radius]), dtype), Scaling(1, dtype)
+    jit(lambda: loop(len(readings), lambda i: statistics.add(readings[i], (i % episode).reshape(1))))()
+    statistics.publish(scaling)
+    return scaling(Tensor(np.array(probes, dtype)[:, None])).numpy()[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("offset", "size", "dtype"), [(0, 1, "f4"), (0, 1e-9, "f4"), (0, 1e20, "f4"), (1.7e9, 10, "f8")]
+)
+def test_any_size_and_offset_is_standardised(offset, size, dtype):
+    found = features(offset + size * NOISE, [offset - size, offset + 2 * size], dtype=dtype)
+    assert found == pytest.approx([-1, 2], abs=0.1)
+
+
+def test_an_input_that_never_changed_is_left_out_and_faint_noise_does_not_wake_it():
+    assert features([3] * 1000, [3 + 1e-6, 4, 65535]).tolist() == [0, 0, 0]
+    assert abs(features(np.append(np.zeros(4000), 1e-6 * NOISE[:2000]), [2e-6])[0]) < 0.01
+
+
+def test_rare_and_late_values_are_of_moderate_size_and_differ():
+    rare = np.random.default_rng(0).choice(3, 6000, p=[0.99, 0.005, 0.005])
+    for readings in (rare, [0] * 5998 + [1, 2]):
+        none, one, two = features(readings, [0, 1, 2], radius=1)
+        assert abs(none) < 0.1 and one + 1 < two < 4.1
+
+
+def test_outliers_stay_apart_and_finite():
+    found = features(NOISE, [5, 50, 500, 1e9, 3e38, -3e38])
+    assert (np.diff(found[:5]) > 2).all() and found[4] == -found[5] < 80
+
+
+@pytest.mark.parametrize("step", [0, 1, 5, 3000, 5999])
+def test_a_glitch_leaves_no_mark(step):
+    readings = np.where(np.arange(6000) == step, 65535, 1000 * NOISE / 1000)
+    assert features(readings, [-1, 1]) == pytest.approx([-1, 1], abs=0.15)
+
+
+def test_a_new_level_is_followed():
+    assert features(np.append(NOISE[:2000], 1000 + 100 * NOISE), [900, 1100], radius=10) == pytest.approx(
+        [-0.6, 0.8], abs=0.3
+    )
+
+
+def test_states_near_the_start_stay_apart_while_the_policy_drifts_far():
+    drifting = (NOISE[:12, None] + 0.02 * np.arange(500) ** 2).ravel()
+    assert (
+        np.ptp(features(drifting, [-0.5, 0.5], episode=500)) > 0.2 > 100 * np.ptp(features(drifting, [-0.5, 0.5], 10))
+    )
+
+
+def test_running_moments_equal_numpys_far_from_zero():
+    values, moments = 1e4 + NOISE[:40].reshape(5, 4, 2), Moments((2,))
+    for batch in values:
+        moments.add(Tensor(batch) - moments.mean, 4)
+    assert moments.mean.numpy() == pytest.approx(values.mean(axis=(0, 1)))
+    assert moments.variance.numpy() == pytest.approx(values.var(axis=(0, 1)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "unit", "limit"),
+    [([0, 0], 1, 100), ([0, -3, 0], 3, 300), ([-1e6] + [2] * 9, 2, 200), ([1] * 95 + [1000] * 5, 223.8, 1e5)],
+)
+def test_a_large_reward_counts_once_it_has_recurred(backend, rewards, unit, limit):
+    statistics, given = RewardStatistics(), Tensor(np.float32(rewards)[:, None])
+    jit(lambda: loop(len(given), lambda i: statistics.add(given[i])))()
+    assert statistics.unit().item() == pytest.approx(unit, 1e-3)
+    assert statistics.limited(zeros(1) - 1e9).item() == -limit
+
+
+def test_a_rare_value_can_be_told_from_a_rarer_one(tiny):
+    shown = [np.float32([x]) for x in [0] * 198 + [1, 2]]
+    env = tiny.Bandit(spaces.Box(0, 2, (1,)), spaces.Discrete(3), shown, lambda i, action: float(action == shown[i][0]))
+    agent = tiny.small_for("dqn", env, epsilon_end=0.5, batch_size=64, lr=3e-3)
+    agent.train(env, steps=10_000)
+    assert [agent.policy([x]) for x in (0, 1, 2)] == [0, 1, 2]
+
+
+def test_float64_keeps_its_digits_down_to_the_export(tiny, tmp_path):
+    shown = [np.array([1.7e9 - 10]), np.array([1.7e9 + 10])]
+    env = tiny.Bandit(
+        spaces.Box(-np.inf, np.inf, (1,), np.float64), spaces.Discrete(2), shown, lambda i, a: float(i == a)
+    )
+    agent = tiny.small_for("dqn", env, lr=3e-3)
+    agent.train(env, steps=600)
+    assert [agent.policy(obs) for obs in shown] == [0, 1]
+    assert "typedef double brain_obs" in agent.export(tmp_path / "brain.c").paths[1].read_text()
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+def test_actions_far_from_zero_and_a_fixed_one(tiny, name):
+    space = spaces.Box(np.array([2.4e9, 0.1]), np.array([2.5e9, 0.1]), dtype=np.float64)
+    env = tiny.Bandit(tiny.ONE, space, [ZERO], lambda _, action: -abs(action[0] - 2.47e9))
+    agent = tiny.small_for(name, env, lr=5e-3)
+    agent.train(env, steps=2500)
+    assert agent.policy(ZERO)[0] == pytest.approx(2.47e9, abs=6e6) and agent.policy(ZERO)[1] == 0.1
+
+
+@pytest.mark.parametrize("name", ["dqn", "ppo"])
+@pytest.mark.parametrize("size", [1e20, 1e-20, 1])
+def test_rewards_of_any_size_and_one_far_beyond_it(tiny, name, size):
+    steps = iter(range(10**6))
+    env = tiny.Bandit(
+        tiny.ONE, spaces.Discrete(3), [ZERO], lambda _, a: size * (-1e6 if next(steps) == 100 else a == 1)
+    )
+    agent = tiny.small_for(name, env, lr=3e-3, **({"explore_steps": 300} if name == "ppo" else {}))
+    agent.train(env, steps=2000)
+    assert agent.policy(ZERO) == 1 and agent.progress().mean_return > 0.7 * size
