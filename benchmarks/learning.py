@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import gymnasium
 import numpy as np
+from awkward import AWKWARD
 from gymnasium import spaces
 
 from pocketenvs import GridWorld
@@ -87,6 +88,10 @@ def with_moved_goal(row, seed):
     return agent, float(result.infos[0]["success"] and result.lengths[0] == world.shortest_path())
 
 
+def with_awkward(row, seed):
+    return AWKWARD[row.env](AGENTS[row.agent], row.steps, seed)
+
+
 SHORTEST = 1 - 0.01 * (GridWorld().shortest_path() - 1) - 1e-6
 TABLES = {
     "presets": [
@@ -130,6 +135,18 @@ TABLES = {
             ("thermostat", ("ppo",), 100_000),
         ]
         for agent in agents
+    ],
+    "awkward": [
+        Row("CartPole, 8 flags that wake at step 45,000", "dqn", 60_000, 475, with_awkward),
+        Row("CartPole, 4 idle inputs get noise of 1e-6", "dqn", 60_000, 475, with_awkward),
+        Row("CartPole, a reading of 65,535; worst check after", "dqn", 100_000, 475, with_awkward),
+        Row("CartPole, a reward of -1e6", "dqn", 60_000, 475, with_awkward),
+        Row("CartPole, a reward of -1e6", "ppo", 100_000, 475, with_awkward),
+        Row("CartPole in float64 near 1.7e9", "ppo", 100_000, 475, with_awkward),
+        Row("CartPole, rewards of 1e20", "ppo", 100_000, 475, with_awkward),
+        Row("hover in a narrow band", "ppo", 100_000, 0.9, with_awkward, needed=5),
+        Row("Pendulum, gravity from 3 to 12", "sac", 20_000, -260, with_awkward),
+        Row("Pendulum from a policy-only file; worst check", "sac", 20_000, -200, with_awkward),
     ],
     "adapting": [
         Row("gridworld, goal moved", agent, steps, None, with_moved_goal, seeds=10)

@@ -68,7 +68,7 @@ def tensors_of(tree: Any) -> dict[str, Tensor]:
 
 def flatten(tree: Any, leaves: list[Any], structure: list[Any]) -> None:
     """Append `tree`'s leaves in the order of `map_leaves`, and hashable marks of how they nest."""
-    if (opener := _opener(type(tree))) is None:  # type: ignore[arg-type]
+    if type(tree) is Tensor or (opener := _opener(type(tree))) is None:  # type: ignore[arg-type]
         structure.append(None)
         leaves.append(tree)
         return

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from pocketautograd import Program, Tensor, check, when, zeros
 from pocketenvs.arguments import whole
-from pocketenvs.runner import Runner
+from pocketenvs.runner import Runner, rules
 from pocketenvs.simulator import Simulator
 
 NOT_RESET = "Call reset() before step() or render()."
@@ -27,7 +27,7 @@ class _Copies:
             self.info["action_mask"] = zeros(self.runner.live_mask.shape, np.int8)  # as Space.sample takes it
         self.program = Program(
             self._tick,
-            [self.runner.step],
+            [self.runner.simulator, rules],
             action=zeros((n, *(self.space.shape or ())), self.dtype),
             reward=zeros(n),
             stepping=zeros((), bool),

@@ -23,6 +23,8 @@ WORLDS: dict[str, type[Simulator]] = {
 }
 """The bundled worlds, by short name."""
 
+_ARGUMENTS = {name: list(inspect.signature(world).parameters) for name, world in WORLDS.items()}
+
 IDS = {f"pocket/{world.__name__}-v0": name for name, world in WORLDS.items()}
 """The short name behind each Gymnasium id."""
 
@@ -37,7 +39,7 @@ def make_world(name: str, /, **arguments: Any) -> Simulator:
     short = world_name(name)
     if short is None:
         raise ValueError(f"Unknown world {name!r}.{nearest(name, [*WORLDS, *IDS])} The worlds are {', '.join(WORLDS)}.")
-    known = list(inspect.signature(WORLDS[short]).parameters)
+    known = _ARGUMENTS[short]
     for argument in arguments:
         if argument not in known:
             raise ValueError(
@@ -50,7 +52,7 @@ def describe(simulator: Simulator) -> tuple[str, dict[str, Any]] | None:
     """Return the name and the plain arguments from which `make_world` rebuilds a bundled world; None for any other."""
     for name, world in WORLDS.items():
         if type(simulator) is world:
-            values = {argument: getattr(simulator, argument) for argument in inspect.signature(world).parameters}
+            values = {argument: getattr(simulator, argument) for argument in _ARGUMENTS[name]}
             return name, {key: value.item() if isinstance(value, Tensor) else value for key, value in values.items()}
     return None
 

@@ -159,6 +159,11 @@ class Runner(Stateful):
         return [(variable, value.astype(variable.dtype)) for variable, value in pairs]
 
 
+def rules(world: Simulator) -> tuple[Any, ...]:
+    """All that a runner takes from `world`. A `Program` that watches the world and this function follows it."""
+    return world.reset, world.step, world.observe, world.mask, world.info, world.truncated, world.max_steps
+
+
 def _copied(state: State) -> State:
     return {name: value.detach() for name, value in state.items()}
 

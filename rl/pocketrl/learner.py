@@ -66,8 +66,9 @@ class Learner(Stateful):
         self._fixed = read - self._live.keys()
         self.streams, algorithm.experience = settings.n_envs, self._experience(settings.n_envs)
         self._acting = self._policy_attributes()
+        self.average: WeightAverage | None = None
         self.average = self._new_average()
-        self.lock, self.edits = threading.RLock(), Edits(algorithm, self._policy_tensors().values(), self.adopt_weights)
+        self.lock, self.edits = threading.RLock(), Edits(algorithm, self._policy_weights().values(), self.adopt_weights)
         if network is not None or self.edits.own_code:
             self.edits.expect()
 
@@ -90,7 +91,7 @@ class Learner(Stateful):
     def choose(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Checked actions to train with and, from an on-policy algorithm, their log-probabilities."""
         mask, features = self.check_state(obs, mask), self.algorithm.features(obs)
-        action = self._decoded(self.algorithm.explore(features, mask), len(obs), DIVERGED, Diverged)
+        action = self._decoded(self.algorithm.choose(features, mask), len(obs), DIVERGED, Diverged)
         return action, self.algorithm.log_prob(features, mask, self.actions.encode(action))
 
     @no_grad()
@@ -271,13 +272,12 @@ class Learner(Stateful):
         read = set(map(id, tensors_of([vars(self.algorithm)[name] for name in self._acting]).values()))
         return {name: x for name, x in tensors_of({**self.members(), "average": None}).items() if id(x) in read}
 
+    def _policy_weights(self) -> dict[str, Tensor]:
+        return {name: x for name, x in self._policy_tensors().items() if not name.startswith("scaling.")}
+
     def _new_average(self) -> WeightAverage | None:
-        self.average = None
-        if not self.settings.keep_best:
-            return None
-        weights = self._policy_tensors()
-        scaling = {name: weights.pop(name) for name in list(weights) if name.startswith("scaling.")}
-        return WeightAverage(weights, scaling)
+        scaling = tensors_of({"scaling": self.algorithm.scaling})
+        return WeightAverage(self._policy_weights(), scaling) if self.settings.keep_best else None
 
 
 @contextmanager

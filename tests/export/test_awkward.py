@@ -53,7 +53,7 @@ class Cue(gymnasium.Env):
 def test_what_was_trained_is_what_ships(tmp_path_factory, build, name, extras, offset, second_level, seed):
     env, folder = Cue(extras, offset, second_level), tmp_path_factory.mktemp("awkward")
     quick = (
-        {"warmup": 100, "buffer_size": 1000} if name == "dqn" else {"rollout_steps": 64, "epochs": 2, "entropy": 0.05}
+        {"warmup": 100, "buffer_size": 1000} if name == "dqn" else {"rollout_steps": 64, "epochs": 2, "entropy": 0.3}
     )
     agent = pocketrl.make_agent(env, name, seed=seed, hidden=(16,), lr=1e-2, explore_steps=500, **quick)
     agent.train(steps=STEPS)

@@ -83,21 +83,21 @@ def replayed(**settings):
     fill(algorithm.target, [0, 0], [3, 5])
     rows, weight = Tensor([1, 2]), floats(1, 0.25) if settings.get("prioritized") else 1.0
     return algorithm, ReplayBatch(
-        column(1, 3), Tensor([0, 1]), floats(1, 30), floats(0.5, 0), column(2, 2), None, weight, rows
+        column(1, 3), Tensor([0, 1]), floats(1, 300), floats(0.5, 0), column(2, 2), None, weight, rows
     )
 
 
 @pytest.mark.parametrize(("double", "first_error"), [(True, 1 + 0.5 * 3 - 1), (False, 1 + 0.5 * 5 - 1)])
 def test_dqn(double, first_error):
     algorithm, batch = replayed(double=double)
-    beyond_huber = 10 * (32 - 10 / 2)
+    beyond_huber = 100 * (302 - 100 / 2)
     assert algorithm.update(batch).item() == pytest.approx((first_error**2 / 2 + beyond_huber) / 2)
 
 
 def test_prioritized_dqn_weighs_its_errors_and_revises_their_priorities():
     algorithm, batch = replayed(prioritized=True, buffer_size=3)
-    assert algorithm.update(batch).item() == pytest.approx((1.5**2 / 2 + 0.25 * 270) / 2)
-    assert algorithm.experience.priorities.leaves()[1:3] == pytest.approx([1.501**0.6, 32.001**0.6], 1e-5)
+    assert algorithm.update(batch).item() == pytest.approx((1.5**2 / 2 + 0.25 * 25_200) / 2)
+    assert algorithm.experience.priorities.leaves()[1:3] == pytest.approx([1.501**0.6, 302.001**0.6], 1e-5)
 
 
 def test_prioritized_batches_carry_their_weights():

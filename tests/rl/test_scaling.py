@@ -45,9 +45,9 @@ def test_outliers_stay_apart_and_finite():
     assert (np.diff(found[:5]) > 2).all() and found[4] == -found[5] < 80
 
 
-@pytest.mark.parametrize("step", [0, 1, 5, 3000, 5999])
+@pytest.mark.parametrize("step", [0, 1, 5, 3000, 17_999])
 def test_a_glitch_leaves_no_mark(step):
-    readings = np.where(np.arange(6000) == step, 65535, 1000 * NOISE / 1000)
+    readings = np.where(np.arange(18_000) == step, 65535, np.tile(NOISE, 3))
     assert features(readings, [-1, 1]) == pytest.approx([-1, 1], abs=0.15)
 
 

@@ -70,7 +70,7 @@ class Jitted(Generic[R]):
         flatten((args, kwargs) if kwargs else args, leaves, structure)
         key = (*structure, *signature(leaves, self._captured))
         for guard, program in self._programs.get(key, ()):
-            if guard.holds() and program.fits(leaves):
+            if (guard.identical() or guard.holds()) and program.fits(leaves):
                 return program(leaves)  # type: ignore[no-any-return]
         roots = [self._function, *(leaf for leaf in leaves if not isinstance(leaf, np.ndarray | Tensor))]
         roots += [hook.function for leaf in leaves if isinstance(leaf, Tensor) for hook in leaf._hooks]

@@ -23,9 +23,11 @@ class Program:
         self._function, self.buffers = function, buffers
         self._roots = [function] if watch is None else watch
         self._constants = Constants()
+        self._guard: Guard | None = None
 
     def __call__(self) -> None:
-        self.refresh()
+        if self._guard is None or not self._guard.identical():
+            self.refresh()
         self.run()
 
     @cached_property
@@ -45,9 +47,9 @@ class Program:
 
     def refresh(self) -> bool:
         """Follow any change of Python state. Returns whether the code changed, as it must not under an `inline`."""
-        if (old := vars(self).get("traced")) is None or self._guard.holds() or modes.tracer is not None:
+        if self._guard is None or self._guard.holds() or modes.tracer is not None:
             return False
-        earlier = self._constants.values
+        old, earlier = self.traced, self._constants.values
         new = self._trace()
         if new.content() == old.content():
             return False
@@ -68,10 +70,9 @@ class Program:
         def attempt() -> Traced:
             return Traced(partial(self.inline, **self.buffers), ((), {}), (), keeps_gradients=False)
 
-        self._guard: Guard
         traced, self._guard = careful_trace(attempt, self._roots)
         return traced
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy compiles over its own buffers."""
-        return {key: value for key, value in vars(self).items() if key not in ("run", "traced", "_guard")}
+        return {key: value for key, value in vars(self).items() if key not in ("run", "traced")} | {"_guard": None}

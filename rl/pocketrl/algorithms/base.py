@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pocketautograd import Generator, Stateful, Tensor, check, maximum, nn, optim, where
+from pocketautograd import Generator, Stateful, Tensor, check, maximum, nn, optim, when, where
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.experience.table import Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
@@ -135,8 +136,8 @@ class Algorithm(Stateful):
             halflife = settings.lr_halflife
             rate = settings.lr * where(halflife > 0, maximum(halflife / (halflife + self.steps), LR_FLOOR), 1)
             if any(parameter is self.network.parameters()[0] for parameter in optimizer.parameters):
-                warmup = self.critic_warmup  # the actor waits for that many updates, and sets off over as many again
-                rate = rate * where(warmup > 0, (self.updates / maximum(warmup, 1) - 1).clip(0, 1), 1)
+                # A trained actor would run after a new critic's errors faster than the critic can mend them.
+                rate = rate * where(self.updates < self.critic_warmup, self.updates / self.critic_warmup, 1) ** 3
             optimizer.lr = rate
         optimizer.step()
 
@@ -154,6 +155,10 @@ class Algorithm(Stateful):
     def make_experience(self, streams: int) -> Table:
         """An empty table for that many environments."""
         raise NotImplementedError
+
+    def choose(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """What a loop calls for `explore`."""
+        return self.explore(obs, mask)
 
     def log_prob(self, obs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor | None:
         """What an on-policy algorithm needs to know of the actions as they are taken."""
@@ -178,7 +183,7 @@ class Algorithm(Stateful):
     def _rescale(self) -> None:
         """Take up the statistics. Only an update does, so the weights are never used under a scaling new to them."""
         if self._normalize and self.statistics is not None:
-            self.statistics.publish(self.scaling)
+            when(self.updates >= self.critic_warmup, partial(self.statistics.publish, self.scaling))
 
     def _limited(self, reward: Tensor) -> Tensor:
         return self.rewards.limited(reward) if self._normalize else reward

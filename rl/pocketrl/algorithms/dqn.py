@@ -11,7 +11,9 @@ from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.networks.distributions import Categorical
 from pocketrl.settings import setting
 
-HUBER = 10.0  # errors beyond this many typical rewards pull no harder
+# Errors beyond this many typical rewards pull no harder. A lower bound, here or on the gradient's length, makes light
+# of the rare ending that costs a whole return, and a solved task is then lost again and again.
+HUBER = 100.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,7 @@ class DQNSettings(ReplaySettings):
 
     layer_norm: bool = True
     lr_halflife: int = 100_000
+    max_grad_norm: float = 1000.0
     train_every: int = 2
     n_step: int = 3
     explore_steps: int = setting(20_000, "Steps over which epsilon falls from 1 to epsilon_end.", live=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pocketautograd import Tensor, maximum, minimum
+from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
 from pocketrl.algorithms.base import Algorithm
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
@@ -11,6 +11,7 @@ from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.settings import Settings, setting
 
 DEFAULT_CAPACITY = 200_000
+WARMUP_RANDOM = 0.5  # the share of random actions as a critic's warm-up starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,17 @@ class OffPolicy(Algorithm):
         replay = Replay(capacity, columns, getattr(settings, "prioritized", False))
         replay.batch_size = settings.batch_size
         return replay
+
+    def choose(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        action = self.explore(obs, mask).clone()
+
+        def vary() -> None:  # a trained actor's own actions are too alike to show a new critic what others would do
+            random = self.rng.uniform((len(obs), 1)) < WARMUP_RANDOM * (1 - self.updates / self.critic_warmup)
+            action.assign(where(random, self.rng.uniform(action.shape, -1.0, 1.0), action))
+
+        if self.actions.kind == "Box":
+            when(self.updates < self.critic_warmup, vary)
+        return action
 
     def store(self, step: Transitions, streams: Streams) -> None:
         replay, before = self.experience, self.experience.count.detach()

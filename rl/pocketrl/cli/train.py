@@ -194,8 +194,9 @@ class _Run:
         if best := self._best:
             late += f"\nThe best evaluation, {figure(best['mean'])} at step {best['steps']:,}, is in {best['file']}"
         earlier = "" if self.saved_at == agent.steps else f" as it was at step {self.saved_at:,}"
+        ending = _ENDINGS.get(str(history.stopped), "Trained for")
         return (
-            f"{_ENDINGS.get(str(history.stopped), 'Trained for')} {history.steps:,} steps{in_all} ({clock(history.seconds)})."
+            f"{ending} {history.steps:,} steps{in_all} ({clock(history.seconds)})."
             f"{late}\nSaved to {self._file()}{earlier}\n\n"
             f"  Watch it:    {command_line('play', file, *code)}\n"
             f"  Score it:    {command_line('eval', file, *code)}\n"

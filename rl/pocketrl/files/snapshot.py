@@ -19,7 +19,7 @@ from pocketrl.spaces.actions import Box, actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import LARGEST
 
-CRITIC_WARMUP = 2000  # updates that a new critic gets before it may lead a trained actor
+CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
 _KEPT_WITH_A_POLICY = ("steps", "statistics.", "rewards.")  # so that it can be trained further
 _NEVER_NEGATIVE = re.compile(
     r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor)|rewards\..*"

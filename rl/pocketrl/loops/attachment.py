@@ -131,7 +131,9 @@ class Attachment:
         made_from, made_with, _ = self._request
         if not isinstance(source, str) or not isinstance(made_from, str):
             return source is made_from
-        return _short(source) == _short(made_from) and repr(args) in (made_with, repr(self.identity()[1]))
+        return _short(source) == _short(made_from) and (
+            repr(args) == made_with or repr(args) == repr(self.identity()[1])
+        )
 
     def _open(self, source: Any, args: dict[str, Any]) -> None:
         learner, named, copies = self._learner, isinstance(source, str), self._learner.settings.n_envs

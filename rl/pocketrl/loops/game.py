@@ -71,13 +71,10 @@ class Game(Staging):
     def act(self, obs: Any, mask: Any) -> Any:
         """An action to learn from."""
         self.run("explore", obs, mask)
-        if len(self._acted) >= OPEN_DECISIONS:
-            del self._acted[next(iter(self._acted))]
-        self._acted[id(obs)] = (
-            obs,
-            self.start.obs_rows.tobytes(),
-            b"" if mask is None else self.start.mask_rows.tobytes(),
-        )
+        acted, start = self._acted, self.start
+        if len(acted) >= OPEN_DECISIONS:
+            del acted[next(iter(acted))]
+        acted[id(obs)] = obs, start.obs_rows.tobytes(), b"" if mask is None else start.mask_rows.tobytes()
         return self.read_action()
 
     def observe(

@@ -13,6 +13,7 @@ from pocketautograd import Tensor, arange, check, where
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.errors import UsageError, brief
+from pocketrl.validation import LARGEST
 
 _UNBOUNDED = 1e9  # a bound this far out stands for none, unless the other lies far out on the same side
 
@@ -65,6 +66,9 @@ class Actions:
 
     def write(self, raw: Array, action: Any) -> None:
         """Pack one action into `raw` [*shape]."""
+        if type(action) is int and not self.shape and -LARGEST < action < LARGEST:
+            raw[...] = action
+            return
         given = np.asarray(action)
         numeric = given.dtype.kind in "biuf" and given.shape in (self.space.shape, () if raw.size == 1 else None)
         if not numeric or (given.dtype.kind == "f" and raw.dtype.kind != "f" and not np.all(given % 1 == 0)):

@@ -17,14 +17,6 @@ from pocketautograd.tensor import Tensor
 
 T = TypeVar("T", bound=Traced)
 
-_TESTS = {
-    "item": "o{0}[k{0}] is v{0}",
-    "absent": "k{0} not in o{0}",
-    "attribute": "getattr(o{0}, k{0}, MISSING) is v{0}",
-    "call": "k{0}(o{0}) == v{0}",
-    "members": "len(o{0}) == len(v{0}) and all(map(is_, o{0}, v{0}))",
-    "mapping": "2 * len(o{0}) == len(v{0}) and all(map(is_, (*o{0}, *o{0}.values()), v{0}))",
-}
 _RANDOM = (
     "np.random, random or a clock was used under jit, so one value would be repeated for ever; "
     "draw from a pocketautograd.Generator (a Simulator's `rng`), or pass the value in"
@@ -49,21 +41,20 @@ class Guard:
             cause = f"{self.opaque!r} is too large or too far outside Python to be checked for changes"
             warnings.warn(f"{cause}, so the code that uses it is traced at each call, which is slow", stacklevel=1)
             return False
-        try:
-            return self._identical() or not any(map(_changed, self.watches))
-        except (KeyError, ValueError):  # a name has been deleted
-            return False
+        return self.identical() or not any(map(_changed, self.watches))
 
     @cached_property
-    def _identical(self) -> Callable[[], bool]:
-        """One expression over the watches, since a loop would take several times as long, at every call."""
-        scope, tests = {"is_": operator.is_, "MISSING": MISSING}, ["True"]
-        for i, (_, how, owner, key, value) in enumerate(self.watches):
-            scope |= {f"o{i}": owner, f"k{i}": key, f"v{i}": value}
-            mapping = how == "members" and hasattr(owner, "values")
-            absent = how == "item" and value is MISSING
-            tests.append(_TESTS["mapping" if mapping else "absent" if absent else how].format(i))
-        return eval(f"lambda: {' and '.join(tests)}", scope)  # type: ignore[no-any-return]
+    def identical(self) -> Callable[[], bool]:
+        """The quick part of `holds`: one expression, since a loop over the watches takes several times as long."""
+        scope: dict[str, Any] = {"is_": operator.is_}
+
+        def name(thing: Any) -> str:
+            scope[key := f"x{len(scope)}"] = thing
+            return key
+
+        tests = " and ".join([str(self.opaque is None), *(_test(watch, name) for watch in self.watches)])
+        exec(f"def test():\n try: return {tests}\n except (KeyError, ValueError, AttributeError): return False", scope)
+        return scope["test"]  # type: ignore[no-any-return]
 
     def undo(self) -> list[Watch]:
         """Give what has changed its earlier value back, where that is possible, and say what that was."""
@@ -77,6 +68,26 @@ class Guard:
                 elif how != "call" and value is not MISSING:
                     owner[key if how == "item" else slice(None)] = value
         return changes
+
+
+def _test(watch: Watch, name: Callable[[Any], str]) -> str:
+    """An expression that is true only if `watch` hasn't changed. All objects in it go by a `name`, never as text."""
+    _, how, thing, key, value = watch
+    owner = name(thing)
+    if how == "members" and type(thing) is list and len(value) <= 8:
+        return " and ".join(
+            [f"len({owner}) == {len(value)}", *(f"{owner}[{i}] is {name(x)}" for i, x in enumerate(value))]
+        )
+    if how == "members":
+        members = f"(*{owner}, *{owner}.values())" if hasattr(thing, "values") else owner
+        return f"len({owner}) == {len(value) // (1 + (members != owner))} and all(map(is_, {members}, {name(value)}))"
+    if how == "call":
+        return f"{name(key)}({owner}) == {name(value)}"
+    if value is MISSING:
+        return f"{name(watch.now)}() is {name(value)}"
+    return (
+        f"{owner}{f'[{name(key)}]' if how == 'item' else f'.{key}'} is {name(value)}"  # a slot's name is an identifier
+    )
 
 
 def _changed(watch: Watch) -> bool:

@@ -158,12 +158,16 @@ class Reach:
 
     def _read(self, function: FunctionType) -> None:
         variables, attributes, imports, reads = _names(function.__code__)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            if name != "__class__":
-                self._watch(name, "attribute", cell, "cell_contents")
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         if _is_trusted(function):
+            held = (Watch(name, "attribute", cell, "cell_contents").now() for name, cell in cells.items())
+            self._follow(
+                function.__name__, [x for x in held if not _is_trusted(x) and (callable(x) or not _is_library(x))]
+            )
             self._name(attributes - _REFLECTION if function.__name__ != "seed" else set())  # seeding reads no state
             return
+        for name in cells.keys() - {"__class__"}:
+            self._watch(name, "attribute", cells[name], "cell_contents")
         self.reads.update(reads)
         self._name(attributes | (variables & _REFLECTION))
         self._offer(vars(function), vars(function))
@@ -206,7 +210,7 @@ class Reach:
             if isinstance(slot, MemberDescriptorType):
                 self._watch(key, "attribute", thing, key)
         if attributes is not None:
-            self._watch(name, "call", attributes, tuple)
+            self._watch(name, "call", attributes, len)
             # A library's methods aren't read, so they may use any attribute; and so may the tree walker.
             unread = any(_is_library(kind) and any(map(callable, vars(kind).values())) for kind in kinds[:-1])
             for key, value in list(attributes.items()):

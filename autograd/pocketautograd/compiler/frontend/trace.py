@@ -63,7 +63,7 @@ class Tracer:
         self._constants: dict[tuple[Any, ...], Variable] = {}
         self._locals = 0
         self._noting: Constants | None = None
-        self.differentiates = False  # whether `requires_grad` had any say
+        self.differentiates = keeps_gradients  # whether `requires_grad` has any say
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -150,7 +150,7 @@ class Tracer:
     def record(self, primitive: Primitive, inputs: Sequence[Tensor], params: dict[str, Any]) -> Node:
         """The node for a primitive's result."""
         args = [self.read(x) for x in inputs]
-        self.differentiates |= modes.grad
+        self.differentiates |= modes.grad and any(x.requires_grad for x in inputs)
         shape, dtype = primitive.result(*args, **params)
         if "spans" in params and len(args) > 1:
             params = {**params, "error": self._index_error(params.get("shape", args[0].shape))}
@@ -239,7 +239,7 @@ class Gradients:
 
     def write(self, tensor: Tensor, gradient: Tensor | None) -> None:
         """Set `tensor.grad`."""
-        self._scopes[-1][tensor] = gradient
+        self._scopes[-1][tensor], self._tracer.differentiates = gradient, True
 
     @contextmanager
     def scope(self) -> Iterator[None]:
