@@ -52,11 +52,12 @@ class Cue(gymnasium.Env):
 @example("ppo", sorted(INPUTS), 0, True, 0)
 def test_what_was_trained_is_what_ships(tmp_path_factory, build, name, extras, offset, second_level, seed):
     env, folder = Cue(extras, offset, second_level), tmp_path_factory.mktemp("awkward")
-    quick = (
-        {"warmup": 100, "buffer_size": 1000} if name == "dqn" else {"rollout_steps": 64, "epochs": 2, "entropy": 0.3}
-    )
-    agent = pocketrl.make_agent(env, name, seed=seed, hidden=(16,), lr=1e-2, explore_steps=500, **quick)
-    agent.train(steps=STEPS)
+    quick = {"warmup": 100, "buffer_size": 1000} if name == "dqn" else {"rollout_steps": 64, "entropy": 0.1}
+    agent = pocketrl.make_agent(env, name, seed=seed, hidden=(16,), lr=1e-2, explore_steps=1500, **quick)
+    agent.train(steps=STEPS // 2)
+    if second_level:
+        agent.explore_again()
+    agent.train(steps=STEPS // 2)
     agent.save(folder / "policy", policy_only=True)
     exported = agent.export(folder / "brain.c")
     brain, out, dtype = build(exported), np.zeros(1, np.int32), np.float64 if "doubles" in str(exported) else np.float32
