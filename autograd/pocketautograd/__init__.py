@@ -7,7 +7,6 @@ from pocketautograd.compiler.program import Program
 from pocketautograd.compiler.runtime.executable import is_compiling
 from pocketautograd.control import check, loop, when
 from pocketautograd.custom import Function, checkpoint
-from pocketautograd.differences import GradcheckError, gradcheck, gradgradcheck
 from pocketautograd.functions import (
     arange,
     concatenate,
@@ -22,6 +21,7 @@ from pocketautograd.functions import (
     zeros,
     zeros_like,
 )
+from pocketautograd.gradient_check import GradcheckError, gradcheck, gradgradcheck
 from pocketautograd.modes import enable_grad, is_grad_enabled, is_tracing, no_grad, set_grad_enabled
 from pocketautograd.printing import format_graph, print_graph
 from pocketautograd.random import Generator

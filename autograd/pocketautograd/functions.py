@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 from pocketautograd import dtypes, primitives
 from pocketautograd.backward import propagate
 from pocketautograd.dtypes import FLOAT32, INT64, Shape
-from pocketautograd.familiar import torch_keywords
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor, as_tensor
+from pocketautograd.torch_compat import torch_keywords
 
 _MOST_PARTS = 64  # in one join, since each part's gradient rule looks at all the others
 

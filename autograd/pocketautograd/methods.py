@@ -15,10 +15,10 @@ from numpy.typing import DTypeLike
 
 from pocketautograd import dtypes, primitives, shapes
 from pocketautograd.dtypes import BOOL, FLOAT32, INT64, Shape
-from pocketautograd.familiar import torch_keywords, unlike_torch
 from pocketautograd.modes import modes
 from pocketautograd.primitives import OPS, Primitive
 from pocketautograd.shapes import Axes
+from pocketautograd.torch_compat import torch_keywords, unlike_torch
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor

@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 from pocketautograd import dtypes, primitives
 from pocketautograd.backward import Hook, Operation, propagate
 from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
-from pocketautograd.familiar import Familiar
 from pocketautograd.indexing import select
 from pocketautograd.interop import NumPyInterop
 from pocketautograd.memory import address, aligned_zeros
@@ -21,13 +20,14 @@ from pocketautograd.methods import Methods
 from pocketautograd.modes import modes, tick
 from pocketautograd.primitives import Primitive, Spans
 from pocketautograd.reading import Reading
+from pocketautograd.torch_compat import TorchCompat
 
 _NUMBERS = (bool, int, float)
 _ABSORBED = {"f": _NUMBERS, "i": (bool, int), "u": (bool, int), "b": (bool,)}  # numbers that leave a dtype as it is
 _new, _ndarray = object.__new__, np.ndarray
 
 
-class Tensor(Methods, Reading, Familiar, NumPyInterop):
+class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
     """An n-dimensional array with gradients.
 
     `data` is copied. An array keeps its dtype; Python floats become float32 and Python ints int64.

@@ -94,6 +94,12 @@ def test_dqn(double, first_error):
     assert algorithm.update(batch).item() == pytest.approx((first_error**2 / 2 + beyond_huber) / 2)
 
 
+def test_dqn_leans_only_on_legal_next_actions():
+    algorithm, batch = replayed()
+    batch = batch._replace(next_mask=Tensor([[False, True], [True, True]]))
+    assert algorithm.update(batch).item() == pytest.approx(((0.5 * 5) ** 2 / 2 + 25_200) / 2)
+
+
 def test_prioritized_dqn_weighs_its_errors_and_revises_their_priorities():
     algorithm, batch = replayed(prioritized=True, buffer_size=3)
     assert algorithm.update(batch).item() == pytest.approx((1.5**2 / 2 + 0.25 * 25_200) / 2)

@@ -33,7 +33,7 @@ class Findings:
 
     def gather(self, pool: Pool, space: Space, trials: int, parallel: int) -> None:
         """Train the seeds or, given a `space`, search it and then train the winner on new seeds."""
-        sweep, seeds = Sweep(self._base, pool, self._journal, self._hear), self._seeds
+        sweep, seeds = Sweep(self._base, pool, self._journal, self._on_result), self._seeds
         size = (f"{counted(trials, 'trial')} of " if space else "") + counted(len(seeds), "seed")
         self._say(f"{self._title}: {size}, in {self._journal.folder}")
         if not space:
@@ -70,7 +70,7 @@ class Findings:
         if self._screen is not None:
             print(text, file=self._screen, flush=True)
 
-    def _hear(self, run: Run, outcome: Outcome, recalled: bool) -> None:
+    def _on_result(self, run: Run, outcome: Outcome, recalled: bool) -> None:
         self._recalled += recalled
         self._performed += not recalled
         if outcome.score is None:

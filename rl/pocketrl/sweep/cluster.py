@@ -24,7 +24,7 @@ class RayPool:
     """The cluster at `address`. Each run takes one of its cores, in a folder that holds `files` under their keys."""
 
     def __init__(self, address: str, files: Mapping[str, Path]) -> None:
-        _knock(address)
+        _probe(address)
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         with tempfile.TemporaryDirectory() as folder:
             for name, file in files.items():
@@ -58,7 +58,7 @@ class RayPool:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def _probe(address: str) -> None:
     """Fail quickly if nothing listens at `address`, where Ray would keep trying for minutes."""
     if address in ("auto", "local"):
         return

@@ -51,7 +51,7 @@ def unlike_torch(advice: str) -> Callable[[F], F]:
     return decorate
 
 
-class Familiar:
+class TorchCompat:
     """Mixed into `Tensor`, and into nothing else."""
 
     # Values
