@@ -1,6 +1,7 @@
 """Tasks that mislead running statistics, or change under the agent. Each returns the agent and its score."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -74,11 +75,13 @@ def hover(kind, steps, seed):
     return agent, agent.evaluate().mean
 
 
-def heavier(kind, steps, seed):
+def heavier(kind, steps, seed, told=False):
     world = Pendulum(gravity=3)
     agent = kind(world.observation_space, world.action_space, seed=seed)
     agent.train(world, steps=steps)
     world.gravity.assign(12)
+    if told:
+        agent.explore_again()
     agent.train(steps=int(0.4 * steps))
     return agent, agent.evaluate().mean
 
@@ -111,5 +114,6 @@ AWKWARD = {
     "CartPole, rewards of 1e20": cartpole(pay=lambda reward, _: 1e20 * reward),
     "hover in a narrow band": hover,
     "Pendulum, gravity from 3 to 12": heavier,
+    "Pendulum, gravity from 3 to 12, explore_again": partial(heavier, told=True),
     "Pendulum from a policy-only file; worst check": from_policy,
 }
