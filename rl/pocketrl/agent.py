@@ -3,10 +3,13 @@
 import math
 import secrets
 import sys
+import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
+from os.path import realpath
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -144,7 +147,9 @@ class Agent:
                 episodes=number("evaluate_episodes", evaluate_episodes, 1, whole=True),
                 seed=derived_seed(self.seed, "selection"),
             )
-            callbacks.insert(0, reporters.selecting(evaluate_every, score, partial(self._copy, policy_only=True)))
+            callbacks.insert(0, reporters.selecting(evaluate_every, score, partial(self._copy, policy_only=True), loop))
+        if csv is not None and isinstance(checkpoint, str | PathLike) and realpath(csv) == realpath(checkpoint):
+            raise UsageError(f"The checkpoint would replace the metrics in {csv}; name two files.")
         run = Run(steps, seconds, target_return, every)
         save = (
             checkpoint
@@ -162,8 +167,8 @@ class Agent:
                 title = f"{self.name.upper()} on {self.env_name or 'your environment'}"
                 callbacks.append(logs.enter_context(display(title, Meter(steps, seconds), sys.stderr, self.progress)))
             loop.prepare()
-            self.history, self._attachment.training = run.history, True
-            logs.callback(setattr, self._attachment, "training", False)
+            self.history = run.history
+            logs.enter_context(self._attachment.playing(training=True))
             return run(self._learner, loop, self.progress, callbacks, save)
 
     def evaluate(
@@ -283,17 +288,24 @@ class Agent:
         share = None if epsilon is None else float(epsilon)
         return Progress(self, self.steps, episodes, updates, mean_return, loss, share, self.history)
 
-    def batch_scores(self, observations: Any) -> Array:
-        """`scores` [n, actions] for n observations, batched as a vector environment batches them."""
+    def batch_scores(self, observations: Any, masks: Any = None) -> Array:
+        """`scores` [n, actions] for n observations: a list of them, or a batch as a vector environment gives it."""
         with self._lock:
-            self._learner.edits.follow()
-            return self._learner.scores(self._learner.observations.pack(observations), None).numpy()
+            return self._learner.scores(*self._batch(observations, masks)).numpy()
 
-    def values(self, observations: Any) -> Array:
+    def values(self, observations: Any, masks: Any = None) -> Array:
         """The discounted return [n] that the agent expects from each of n observations."""
         with self._lock:
-            self._learner.edits.follow()
-            return self._learner.values(self._learner.observations.pack(observations)).numpy()
+            return self._learner.values(*self._batch(observations, masks)).numpy()
+
+    def _batch(self, observations: Any, masks: Any) -> tuple[Tensor, Tensor | None]:
+        self._learner.edits.follow()
+        obs = self._learner.observations.pack(observations)
+        if masks is None:
+            return obs, None
+        rows = np.ones((len(obs), self._learner.actions.mask_width), bool)
+        self._learner.actions.write_mask(rows, np.asarray(masks))
+        return obs, Tensor(rows)
 
     def activations(self, obs: Any) -> list[Array]:
         """For one observation: the policy network's input, each hidden layer's output, and the network's own."""
@@ -331,7 +343,11 @@ class Agent:
     def save(self, path: Path, policy_only: bool = False) -> None:
         """Write one safetensors file, atomically: all that resuming needs or, with `policy_only`, just the policy."""
         with self._lock:
-            checkpoint.write(path, self._snapshot(policy_only))
+            saved, edits = self._snapshot(policy_only), self._learner.edits
+            saved.header["attributes"] = kept = edits.storable(changes := saved.header["attributes"])
+            checkpoint.write(path, saved)
+        for name in changes.keys() - kept.keys():
+            warnings.warn(f"{name} was set by hand and isn't plain data, so set it again after loading", stacklevel=2)
 
     def export(self, path: Path, to: str | None = None, learner: bool = False, **options: Any) -> "Export":
         """Write the policy as C or ONNX (by default, by the suffix) or, with `learner`, the whole learner as C.
@@ -358,8 +374,7 @@ class Agent:
 
     def _snapshot(self, policy_only: bool) -> snapshot.Snapshot:
         header, arrays = snapshot.take(self._learner, policy_only)
-        (name, args), running = self._attachment.identity(), None if policy_only else self._attachment.running()
-        env = {"name": name, "args": args} if name is not None and environments.is_plain(args) else None
+        env, running = self._attachment.recipe(), None if policy_only else self._attachment.running()
         header |= {"agent": self.reference, "env": env, "world": running and running.world}
         return snapshot.Snapshot(
             header, arrays | {f"loop.{k}": x for k, x in (running.arrays if running else {}).items()}
@@ -381,7 +396,8 @@ class Agent:
     def _copy(self, *, policy_only: bool = False) -> Self:
         with self._lock:
             twin = self._restore(self._snapshot(policy_only), self._learner.factory, self._attachment.trusted)
-        twin._attachment.given = self._attachment.given
+        ours, theirs = self._attachment, twin._attachment
+        (theirs.name, theirs.args), theirs.given, theirs.lender = ours.identity(), ours.given, weakref.ref(ours)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

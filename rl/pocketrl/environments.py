@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Mapping
+from functools import lru_cache
 from inspect import signature
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from gymnasium.vector import VectorEnv
 from pocketenvs import Runner, Simulator, SimulatorEnv, describe, make_env, make_world, world_name
 from pocketrl import imports
 from pocketrl.errors import UsageError
+from pocketrl.fingerprints import fingerprint, is_plain
 
 Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
 _CONVERSION = (
@@ -102,7 +104,7 @@ def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = 
         _require_seed(env)
     if not isinstance(env, gymnasium.Env | VectorEnv | Simulator):
         advice = f"; make one with {env.__name__}()" if isinstance(env, type) else ""
-        advice = f"; did you mean steps={env}?" if isinstance(env, int) else f"{advice}."
+        advice = f"; did you mean steps={env} or episodes={env}?" if isinstance(env, int) else f"{advice}."
         raise UsageError(f"{env!r} isn't a Gymnasium Env or VectorEnv, a Simulator, or the name of one{advice}")
     for space in ("observation_space", "action_space"):
         if not hasattr(env, space):
@@ -116,13 +118,27 @@ def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = 
     return Task(env.observation_space, env.action_space, name, dict(args or {}))
 
 
-def is_plain(args: Mapping[str, Any]) -> bool:
-    """Whether `args` can be stored as JSON."""
-    try:
-        json.dumps(args)
-    except (TypeError, ValueError):
+def is_adjusted(env: Any, name: str, args: Mapping[str, Any]) -> bool:
+    """Whether `env` is one of Gymnasium's own, and has been changed by hand since it was made from `name`."""
+    if not isinstance(env, gymnasium.Env) or not type(env.unwrapped).__module__.startswith("gymnasium."):
         return False
-    return True
+    own = vars(env.unwrapped)
+    return any(fingerprint(own.get(key)) != value for key, value in _constants(name, json.dumps(args)).items())
+
+
+@lru_cache(8)
+def _constants(name: str, args: str) -> dict[str, Any]:
+    """The fingerprints of a stock environment's numbers, tables and model, as far as playing leaves them alone."""
+    with make_gym(name, json.loads(args)) as env:
+        own, kinds = vars(env.unwrapped), (int, float, tuple, dict, np.ndarray, np.number)
+        keys = [key for key, x in own.items() if key == "model" or (isinstance(x, kinds) and not isinstance(x, bool))]
+        found = {key: fingerprint(own[key]) for key in keys if key != "metadata" and not key.startswith("_")}
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        for _ in range(20):
+            if any(env.step(env.action_space.sample())[2:4]):
+                break
+        return {key: value for key, value in found.items() if fingerprint(own[key]) == value}
 
 
 def _require_seed(env: gymnasium.Env[Any, Any]) -> None:

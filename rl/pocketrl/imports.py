@@ -24,6 +24,8 @@ def users_callable(reference: str) -> Any:
     """The class or function that `module:name` names."""
     module, name = users_module(reference)
     if not callable(found := getattr(module, name, None)):
+        if hasattr(module, name):
+            raise UsageError(f"{reference} is a {type(found).__name__}; name a class, or a function that makes one.")
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise unknown(f"{module.__name__} member", name, public)
     return found

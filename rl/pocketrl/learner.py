@@ -68,7 +68,8 @@ class Learner(Stateful):
         self._acting = self._policy_attributes()
         self.average: WeightAverage | None = None
         self.average = self._new_average()
-        self.lock, self.edits = threading.RLock(), Edits(algorithm, self._policy_weights().values(), self.adopt_weights)
+        self.lock = threading.RLock()
+        self.edits = Edits(algorithm, self, self._policy_weights().values(), self.adopt_weights)
         if network is not None or self.edits.own_code:
             self.edits.expect()
 
@@ -91,7 +92,7 @@ class Learner(Stateful):
     def choose(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Checked actions to train with and, from an on-policy algorithm, their log-probabilities."""
         mask, features = self.check_state(obs, mask), self.algorithm.features(obs)
-        action = self._decoded(self.algorithm.choose(features, mask), len(obs), DIVERGED, Diverged)
+        action = self._decoded(self.algorithm.choose(features, mask), len(obs), mask, DIVERGED, Diverged)
         return action, self.algorithm.log_prob(features, mask, self.actions.encode(action))
 
     @no_grad()
@@ -102,7 +103,9 @@ class Learner(Stateful):
         mask, policy = self.check_state(obs, mask), self.policy()
         options = policy.distribution(policy.features(obs), mask)
         coded = options.mode() if temperature is None else options.sample(rng or self.sampler, temperature)
-        return self._decoded(coded, len(obs), "the observation is so large that the network overflows", UsageError)
+        return self._decoded(
+            coded, len(obs), mask, "the observation is so large that the network overflows", UsageError
+        )
 
     @no_grad()
     def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
@@ -112,10 +115,10 @@ class Learner(Stateful):
         return (policy := self.policy()).scores(policy.features(obs), self.legal(obs, mask))
 
     @no_grad()
-    def values(self, obs: Tensor) -> Tensor:
+    def values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
         source = self.policy() if self.actions.mask_width and self.experience.overwrites else self.algorithm
-        return source.value(source.features(obs))
+        return source.value(source.features(obs), self.legal(obs, mask))
 
     def policy(self) -> Algorithm:
         """The algorithm as it ships: over the averaged weights, if there are any."""
@@ -125,11 +128,13 @@ class Learner(Stateful):
         vars(policy).update(substituted({name: vars(policy)[name] for name in self._acting}, self.average.stand_ins))
         return policy
 
-    def _decoded(self, coded: Tensor, n: int, complaint: str, error: type[Exception]) -> Tensor:
+    def _decoded(self, coded: Tensor, n: int, mask: Tensor | None, complaint: str, error: type[Exception]) -> Tensor:
         if coded.shape != (n, *self.actions.shape):
             raise UsageError(f"The algorithm gave actions of shape {coded.shape}, not {(n, *self.actions.shape)}.")
         if coded.dtype.kind == "f":  # no NaN may reach a motor
             check(coded.isfinite(), complaint, error)
+        if self.edits.own_code and mask is not None:
+            self.actions.check(self.actions.decode(coded), mask)
         return self.actions.decode(coded)
 
     # Learning

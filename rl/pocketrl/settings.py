@@ -122,6 +122,11 @@ def _declared(settings: type) -> dict[str, Declared]:
         name for name in vars(settings).get("__annotations__", ()) if "__dataclass_fields__" not in vars(settings)
     ]:
         raise SettingError(f"Put @dataclass(frozen=True) on {settings.__name__}, or {loose[0]} is no setting.")
+    for name in {entry.name for entry in fields(settings)} & vars(settings).keys():
+        if name not in vars(settings).get("__annotations__", ()):
+            raise SettingError(
+                f"Give {settings.__name__}.{name} a type, as in `{name}: float = ...`, or it is ignored."
+            )
     for entry in fields(settings):
         name, hint = entry.name, hints[entry.name]
         members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)

@@ -167,6 +167,15 @@ def test_schedules_chain_as_in_pytorch(backend):
     assert rates_under(both, optimizer, 1) == pytest.approx([1.8])
 
 
+def test_a_schedules_attributes_can_be_changed(backend):
+    schedule = lr_scheduler.ExponentialLR(optimizer := optim.SGD([ones(1)], lr=1), 0.5)
+    step = jit(schedule.step)
+    step()
+    schedule.gamma = 0.1
+    step()
+    assert float(optimizer.lr) == pytest.approx(0.05)
+
+
 @pytest.mark.parametrize("start", [0.25, 0])
 def test_a_warm_up_and_then_a_cosine(backend, start):
     optimizer = optim.SGD([ones(1)], lr=1)

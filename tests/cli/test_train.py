@@ -225,6 +225,13 @@ def test_periodic_evaluation_saves_the_best_beside_the_last(run):
     assert pocketrl.load(result["file"]).steps == 8000
 
 
+def test_outputs_that_collide_are_refused(refused, folder):
+    (folder / "file").write_text("x")
+    assert "this run uses" in refused("train cartpole --csv same --out same")
+    assert "isn't a folder" in refused("train cartpole --out file/agent")
+    assert "make the folder" in refused("train cartpole --tensorboard file")
+
+
 def test_out_never_replaces_a_map_or_a_read_only_agent(run, refused, folder):
     for name in ("maze.txt", "maze", "notes.txt"):
         (folder / name).write_text("S.G")

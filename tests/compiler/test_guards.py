@@ -198,6 +198,32 @@ def object_written_in_c():
     return lambda: float(data[0]), lambda: data.__setitem__(0, 2)
 
 
+def written(name, setup, expression, change):
+    def make():
+        made = module(f"{setup}\nread = lambda: {expression}\ndef change():\n global G; {change}")
+        return made.read, made.change
+
+    CASES[name] = make
+
+
+SINGLETON = """class One(type):
+    made = {}
+    def __call__(cls): return One.made.get(cls) or One.made.setdefault(cls, super().__call__())
+class Config(metaclass=One): gain = 1.0
+Config()"""
+MODULE = "import operator, types\nm = types.ModuleType('m'); m.gain = 1.0"
+written("singleton", SINGLETON, "Config().gain", "Config().gain = 2.0")
+written("later_module_attribute", MODULE, "getattr(m, 'late', 1.0)", "m.late = 2.0")
+written("module_getattr", f"{MODULE}; G = 1.0; m.__getattr__ = lambda _: G", "m.other", "G = 2.0")
+written("attrgetter", f"{MODULE}; get = operator.attrgetter('gain')", "get(m)", "m.gain = 2.0")
+written("format_string", MODULE, "float('{0.gain}'.format(m))", "m.gain = 2.0")
+written("record", "import numpy as np; row = np.ones(2, [('g', 'f4')])[0]", "float(row['g'])", "row['g'] = 2")
+written("ufunc", "import numpy as np; G = 1.0; f = np.frompyfunc(lambda _: G, 1, 1)", "f(0)", "G = 2.0")
+written("class_swap", "class A: g = 1.0\nclass B: g = 2.0\na = A()", "a.g", "a.__class__ = B")
+written("logger", "import logging; log = logging.Logger('own', 1)", "log.level", "log.setLevel(2)")
+written("dotted_dict", "class D(dict): __getattr__ = dict.__getitem__\nd = D(g=1.0)", "d.g", "d['g'] = 2.0")
+
+
 @pytest.fixture
 def traces(monkeypatch):
     """A list with an entry for each trace."""
@@ -247,7 +273,7 @@ def test_python_that_changes_its_own_results_is_refused():
     for function in (
         lambda x: x * (state.update(t=state["t"] + 1) or state["t"]),
         lambda x: x * next(numbers),
-        lambda x: x * time.perf_counter_ns(),
+        lambda x: x * (time.perf_counter_ns() % 10**6),
         lambda x: x * (log.append(1) or len(log) > 10),
         rarely,
     ):

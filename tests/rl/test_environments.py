@@ -156,3 +156,52 @@ def test_a_bad_part_of_a_dict_is_named(tiny):
 def test_progress_needs_no_console(tiny, monkeypatch):
     monkeypatch.setattr("sys.stderr", None)
     assert tiny.small_for("dqn", tiny.Counter()).train(steps=3, progress=True).steps == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"), [("CartPole-v1", "gravity"), ("Pendulum-v1", "g"), ("FrozenLake-v1", "nrow")]
+)
+def test_a_file_names_a_gymnasium_environment_only_while_it_is_the_stock_one(tiny, tmp_path, name, attribute):
+    agent = tiny.small_for("ppo", env := gymnasium.make(name))
+    agent.train(steps=30)
+    for expected in (name, None):
+        agent.save(tmp_path / "agent")
+        assert pocketrl.load(tmp_path / "agent").env_name == expected
+        setattr(env.unwrapped, attribute, 3)
+
+
+def test_a_mask_attribute_that_reset_makes_is_obeyed(tiny):
+    class Late(tiny.Counter):
+        def reset(self, **options):
+            self.action_masks = [False, True]
+            return super().reset(**options)
+
+    for env in (Late(), SyncVectorEnv([Late] * 2)):
+        agent = tiny.small_for("dqn", env)
+        agent.train(steps=12)
+        assert set(tiny.stored(agent, "action")) == {1}
+
+
+def test_env_args_count_by_their_contents_but_for_what_the_environment_does_to_them(tiny, monkeypatch):
+    def make(table, log):
+        pay = float(table[1000])
+        return tiny.Bandit(tiny.ONE, spaces.Discrete(2), [ZERO], lambda *_: log.append(pay) or pay)
+
+    monkeypatch.setattr(pocketrl.environments, "make", lambda _, args: made.append(1) or make(**args))
+    made, args = [], {"table": np.zeros(2000), "log": []}
+    agent = tiny.small_for("dqn", "Table-v0", env_args=args)
+    assert [agent.train(steps=1).returns[0] for _ in range(2)] == [0, 0] and len(made) == 2
+    args["table"][1000] = 5
+    assert agent.train("Table-v0", 1, env_args=args).returns[0] == agent.evaluate(episodes=1).mean == 5
+
+
+def test_resetting_one_of_a_vectors_environments_joins_no_episodes(tiny):
+    agent = tiny.small_for("dqn", env := SyncVectorEnv([lambda: tiny.Counter(5)]))
+    agent.train(steps=3)
+    env.envs[0].reset()
+    assert agent.train(steps=5).lengths.tolist() == [5]
+
+
+def test_evaluating_in_the_training_environment_lets_episodes_end(tiny):
+    history = tiny.small_for("dqn", tiny.Counter(15), warmup=99).train(steps=90, evaluate_every=10, evaluate_episodes=1)
+    assert len(history.lengths) >= 4 and len(history.evaluations) >= 4

@@ -281,3 +281,14 @@ def test_a_real_time_game_still_reports_whole_episodes(tiny, eager):
     for place in range(5):
         agent.observe([place + 0.01], 0, 2, [place + 1], terminated=place == 4)
     assert agent.progress().mean_return == 10
+
+
+def test_a_row_of_a_table_changed_in_place_and_a_move_that_the_agent_did_not_choose(tiny, eager):
+    agent, table = tiny.small("dqn", spaces.Box(0, 9, (1,))), np.zeros((2, 1), np.float32)
+    agent.act(table[0])
+    for ended in (False, True):
+        table += 1
+        agent.observe(table[0], 0, 0, table[0], terminated=ended)
+    assert tiny.stored(agent, "obs").tolist() == [[0], [1]]
+    with pytest.raises(UsageError, match="changed in place before the agent saw it"):
+        agent.observe(table[0], 0, 0, table[0])

@@ -175,3 +175,38 @@ def test_periodic_evaluation_reports_its_choice_and_leaves_the_agent_alone(tiny)
     assert history.evaluations[-3:] == [(3000, 1), (4000, 0), (4500, 0)]
     assert (history.best.steps, history.best.agent.evaluate().mean, agent.evaluate().mean) == (3000, 1, 0)
     assert "best at step 3,000 with 1" in repr(history) and tiny.differences(agent, twin) == []
+
+
+class Scaled(nn.Module):
+    def __init__(self, inputs, outputs, seed):
+        self.body, self.gain = nn.MLP(inputs, [4, outputs], seed=seed), 1.0
+
+    def forward(self, x):
+        return self.body(x) * self.gain
+
+
+def test_changes_by_hand_reach_targets_copies_and_files(tiny, tmp_path, backend):
+    agent = tiny.small_for("dqn", tiny.Counter(), network=Scaled)
+    agent.train(steps=20)
+    agent.network.eval().body.layers[0].requires_grad_(False)
+    agent.network.gain, scaling = -2.0, agent.state()["scaling.scale"].item()
+    agent.train(steps=20)
+    assert agent.learner.algorithm.target.gain == -2 and agent.state()["scaling.scale"].item() == scaling
+    agent.save(tmp_path / "agent")
+    for twin in (copy.deepcopy(agent), agent.rebuilt(), pocketrl.load(tmp_path / "agent", Scaled)):
+        assert twin.scores([1]).tolist() == agent.scores([1]).tolist()
+        assert not twin.network.training and not twin.network.parameters()[0].requires_grad
+    agent.network.body.activation = Tensor.tanh
+    assert copy.deepcopy(agent).scores([1]).tolist() == agent.scores([1]).tolist()
+    with pytest.warns(UserWarning, match="network.body.activation was set by hand"):
+        agent.save(tmp_path / "agent")
+
+
+def test_values_take_lists_batches_and_masks(tiny, eager):
+    agent = tiny.small("dqn", spaces.Tuple([spaces.Discrete(3)] * 2))
+    scores = np.array([agent.scores(obs) for obs in [(0, 1), (2, 2)]])
+    for batch in ([(0, 1), (2, 2)], ((0, 1), (2, 2)), [[0, 1], [2, 2]], (np.array([0, 2]), np.array([1, 2]))):
+        assert agent.batch_scores(batch) == pytest.approx(scores, abs=1e-6)
+    assert agent.values(batch, [[1, 0], [0, 1]]) == pytest.approx(scores.diagonal(), abs=1e-6)
+    with pytest.raises(UsageError, match="has 2 parts"):
+        agent.values([np.zeros(3), np.zeros(3)])

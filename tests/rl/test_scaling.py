@@ -21,7 +21,7 @@ def features(readings, probes, radius=np.inf, dtype=np.float32, episode=200):
 
 
 @pytest.mark.parametrize(
-    ("offset", "size", "dtype"), [(0, 1, "f4"), (0, 1e-9, "f4"), (0, 1e20, "f4"), (1.7e9, 10, "f8")]
+    ("offset", "size", "dtype"), [(0, 1, "f4"), (0, 1e-9, "f4"), (0, 1e20, "f4"), (0, 1e-60, "f8"), (1.7e9, 10, "f8")]
 )
 def test_any_size_and_offset_is_standardised(offset, size, dtype):
     found = features(offset + size * NOISE, [offset - size, offset + 2 * size], dtype=dtype)
@@ -49,6 +49,20 @@ def test_outliers_stay_apart_and_finite():
 def test_a_glitch_leaves_no_mark(step):
     readings = np.where(np.arange(18_000) == step, 65535, np.tile(NOISE, 3))
     assert features(readings, [-1, 1]) == pytest.approx([-1, 1], abs=0.15)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [[1e9], [0, 1e9], [-101_325] * 500, [*NOISE[:1000], *[1e9] * 200]],
+    ids=["first", "second", "off", "burst"],
+)
+def test_readings_that_no_longer_occur_are_forgotten(opening):
+    assert features(np.append(opening, np.tile(NOISE, 5)), [-1, 1], radius=10) == pytest.approx([-1, 1], abs=0.3)
+
+
+def test_a_level_for_each_episode_keeps_its_scale_under_faint_noise():
+    readings = np.repeat(np.tile([-1, 1], 10), 1000) + 1e-4 * np.resize(NOISE, 20_000)
+    assert features(readings, [-1, 1], radius=10, episode=1000) == pytest.approx([-1, 1], abs=0.1)
 
 
 def test_a_new_level_is_followed():

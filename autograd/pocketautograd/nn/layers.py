@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pocketautograd.functions import where
+from pocketautograd.control import check
 from pocketautograd.nn.init import SCHEMES
 from pocketautograd.nn.module import Module, Parameter
 from pocketautograd.seeding import Seed, source
@@ -82,8 +82,11 @@ class Embedding(Module):
         self.weight = Parameter(source(seed).normal(size=(count, size)).astype(dtype))
 
     def forward(self, index: Tensor) -> Tensor:
-        rows = as_tensor(index)
-        return self.weight[where(rows < 0, len(self.weight), rows.astype(np.int64)) if rows.dtype.kind == "i" else rows]
+        if (rows := as_tensor(index)).dtype.kind not in "iu":
+            raise TypeError(f"{self!r} takes integers, not {rows.dtype}")
+        rows, count = rows.astype(np.int64), len(self.weight)
+        check((rows >= 0) & (rows < count), f"an index of {self!r} is outside 0 to {count - 1}", IndexError)
+        return self.weight[rows]
 
     def __repr__(self) -> str:
         return f"Embedding({self.weight.shape[0]}, {self.weight.shape[1]})"

@@ -57,14 +57,14 @@ def binary_cross_entropy_with_logits(logits: Tensor, target: Any, *, reduction: 
 
 def _matching(loss: str, prediction: Tensor, target: Any) -> Tensor:
     """Refuse to broadcast: (8, 1) against (8,) would compare every prediction with every target, and still train."""
-    floats = prediction.dtype if prediction.dtype.kind == "f" else None
+    floats = prediction.dtype if prediction.dtype.kind == "f" else "float32"  # since integers would wrap around
     tensor = target if isinstance(target, Tensor) else Tensor(target, dtype=floats)
     if tensor.shape not in (prediction.shape, ()):
         raise ValueError(
             f"{loss} needs equal shapes, but the prediction is {prediction.shape} and the target is {tensor.shape}; "
             "reshape one of them"
         )
-    return tensor
+    return tensor if "f" in prediction.dtype.kind + tensor.dtype.kind else tensor.astype(floats)
 
 
 def _reduce(losses: Tensor, reduction: str) -> Tensor:

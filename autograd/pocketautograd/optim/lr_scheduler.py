@@ -39,22 +39,32 @@ class LambdaLR(Stateful):
 
 
 class _Chained(LambdaLR):
-    """Scales the present rate by the change in `lr_lambda`. So schedules chain, and a rate set by hand stands."""
+    """Scales the present rate by the change in `factor`. So schedules chain, and a rate set by hand stands."""
 
     eta_min = 0.0
 
+    def __init__(self, optimizer: Optimizer) -> None:
+        super().__init__(optimizer, self.factor)
+
+    def factor(self, steps: Tensor) -> Tensor:
+        raise NotImplementedError
+
     def _rate(self, steps: Tensor) -> Tensor:
-        before = where(steps == 0, 1, self.lr_lambda(steps - 1))
-        above = where(before == 0, self.base_lr - self.eta_min, (self.optimizer.lr - self.eta_min) / before)
-        return above * self.lr_lambda(steps) + self.eta_min
+        before, now, rate = where(steps == 0, 1, self.factor(steps - 1)), self.factor(steps), self.optimizer.lr
+        rising = rate + (self.base_lr - self.eta_min) * now
+        return where(before == 0, rising, (rate - self.eta_min) / before * now + self.eta_min)
 
 
 class StepLR(_Chained):
     """Multiply the rate by `gamma` every `step_size` steps."""
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
-        _require_steps("step_size", step_size)
-        super().__init__(optimizer, lambda steps: gamma ** (steps / step_size).floor())
+        self.step_size, self.gamma = _require_steps("step_size", step_size), gamma
+        super().__init__(optimizer)
+
+    def _rate(self, steps: Tensor) -> Tensor:
+        rate = self.optimizer.lr
+        return where((steps > 0) & (steps % self.step_size == 0), rate * self.gamma, rate)
 
 
 class ExponentialLR(StepLR):
@@ -70,21 +80,26 @@ class LinearLR(_Chained):
     def __init__(
         self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5
     ) -> None:
-        _require_steps("total_iters", total_iters)
-        super().__init__(
-            optimizer, lambda steps: start_factor + (end_factor - start_factor) * (steps / total_iters).clip(0, 1)
-        )
+        self.start_factor, self.end_factor = start_factor, end_factor
+        self.total_iters = _require_steps("total_iters", total_iters)
+        super().__init__(optimizer)
+
+    def factor(self, steps: Tensor) -> Tensor:
+        return (steps / self.total_iters).clip(0, 1) * (self.end_factor - self.start_factor) + self.start_factor
 
 
 class CosineAnnealingLR(_Chained):
     """Follow half a cosine wave down to `eta_min` at step `T_max`. As in PyTorch, the wave then rises again."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
-        _require_steps("T_max", T_max)
-        self.eta_min = eta_min
-        super().__init__(optimizer, lambda steps: (1 + (math.pi * steps / T_max).cos()) / 2)
+        self.T_max, self.eta_min = _require_steps("T_max", T_max), eta_min
+        super().__init__(optimizer)
+
+    def factor(self, steps: Tensor) -> Tensor:
+        return ((steps * math.pi / self.T_max).cos() + 1) / 2
 
 
-def _require_steps(name: str, steps: int) -> None:
+def _require_steps(name: str, steps: int) -> int:
     if not steps >= 1:
         raise ValueError(f"{name} must be at least 1; got {steps!r}")
+    return steps

@@ -79,7 +79,7 @@ class Algorithm(Stateful):
         """The actions to train with."""
         return self.distribution(obs, mask).sample(self.rng)
 
-    def value(self, obs: Tensor) -> Tensor:
+    def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         """The discounted return to expect [n], in the environment's own units."""
         raise UsageError(f"{type(self).__name__} has no value method.")
 
@@ -181,8 +181,11 @@ class Algorithm(Stateful):
         raise NotImplementedError
 
     def _rescale(self) -> None:
-        """Take up the statistics. Only an update does, so the weights are never used under a scaling new to them."""
-        if self._normalize and self.statistics is not None:
+        """Take up the statistics. Only an update does, so the weights are never used under a scaling new to them.
+
+        A frozen first layer couldn't follow a change of scaling, and so holds it.
+        """
+        if self._normalize and self.statistics is not None and self.network.parameters()[0].requires_grad:
             when(self.updates >= self.critic_warmup, partial(self.statistics.publish, self.scaling))
 
     def _limited(self, reward: Tensor) -> Tensor:

@@ -87,5 +87,5 @@ class DQNAlgorithm(OffPolicy):
         values = self.q(self.network, obs) * self.scaling.unit
         return values if mask is None else where(mask, values, -math.inf)
 
-    def value(self, obs: Tensor) -> Tensor:
-        return self.scores(obs, None).max(axis=1)
+    def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        return self.scores(obs, mask).max(axis=1)

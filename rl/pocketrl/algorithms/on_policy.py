@@ -81,7 +81,7 @@ class OnPolicy(Algorithm):
         self.gradient_step(loss := self.loss(batch), self.optimizer)
         return loss
 
-    def value(self, obs: Tensor) -> Tensor:
+    def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return self.critic(obs).squeeze(1) * self._return_scale() + self.returns.mean.astype(np.float32)
 
     def make_experience(self, streams: int) -> Rollout:
@@ -114,7 +114,7 @@ class OnPolicy(Algorithm):
         """Give the full rollout its value targets and advantages."""
         rollout, gae_lambda = self.experience, getattr(self.settings, "gae_lambda", 1.0)
         rollout["reward"].assign(self._limited(rollout["reward"]))
-        rollout.estimate(lambda obs: self.value(self.features(obs)), self.settings.gamma, gae_lambda)
+        rollout.estimate(lambda obs: self.value(self.features(obs), None), self.settings.gamma, gae_lambda)
         advantage = rollout["advantage"][1:].astype(np.float64)  # whose squares may be beyond float32
         rollout["advantage"][1:] = (advantage - advantage.mean()) / (advantage.std() + 1e-300)
         if self._normalize:

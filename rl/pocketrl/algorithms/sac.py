@@ -74,5 +74,5 @@ class SACAlgorithm(OffPolicy):
         self.sync_targets(self.settings.tau)
         return loss
 
-    def value(self, obs: Tensor) -> Tensor:
+    def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return minimum(*self.q(self.critics, obs, self.distribution(obs).mode())) * self.scaling.unit

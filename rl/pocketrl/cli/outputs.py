@@ -44,6 +44,8 @@ def destination(out: str | None, stem: str, suffix: str, inputs: Iterable[object
         return cache(lambda: claim(place / stem, suffix))
     if place.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"--out {out} would hold an agent, so name it *{suffix}; `export` makes C or ONNX of one.")
+    if any(isinstance(x, Path) and x.resolve() == place.resolve() for x in inputs):
+        raise UsageError(f"--out {out} would replace a file that this run uses; name another.")
     if (target := writable(place)).exists() and target.stat().st_size:
         with target.open("rb") as file:
             foreign = file.read(9)[8:] != b"{"

@@ -36,6 +36,7 @@ class Interface:
         self._actions, observations = learner.actions, learner.observations
         scaling, (low, high) = learner.policy().scaling, observations.bounds()
         far = (np.abs(scaling.shift.data) * scaling.scale.data > _RESOLUTION) | (abs(low) > _RESOLUTION * (high - low))
+        far |= (scaling.scale.data > 1e30) | ((scaling.scale.data > 0) & (scaling.scale.data < 1e-30))
         self.obs = observations.dtype if doubles or (far & (high > low)).any() else np.dtype(np.float32)
         self.action: np.dtype[Any] = np.dtype(np.int32)
         if isinstance(box := learner.actions, Box):

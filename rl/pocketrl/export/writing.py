@@ -75,7 +75,7 @@ def export(
         raise UsageError(f"An ONNX model gives the best action and the scores alone; for a {extras[0]}, export to C.")
     if not learner and (given := [*settings, *["ram"] * (ram is not None)]):
         raise UsageError(f"{given[0]} applies only to a learner; add --learner (in Python, learner=True).")
-    original.edits.require_same_layers()
+    original.edits.settle()
     original.edits.follow()
     for name, tensor in (original.state_dict() if learner else original.policy_state()).items():
         if not name.startswith("experience.") and not np.isfinite(tensor.data).all():

@@ -20,7 +20,8 @@ def writable(path: str | os.PathLike[str]) -> Path:
         target.parent.mkdir(parents=True, exist_ok=True)
         special = target.exists() and not target.is_file()
     except OSError as error:
-        raise SaveFailed(f"Can't save to {path}: {error.strerror}.") from error
+        reason = f"{error.filename} isn't a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise SaveFailed(f"Can't save to {path}: {reason}.") from error
     if special:
         raise SaveFailed(f"Can't save to {path}: it isn't a regular file; give a file's name.")
     if not os.access(target.parent, os.W_OK):

@@ -1,6 +1,7 @@
 """A learner as plain data: a JSON header and named arrays. Saving, copying and pickling all go through it."""
 
 import re
+from copy import deepcopy
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from pocketrl import limits
 from pocketrl.algorithms.base import Algorithm
 from pocketrl.errors import UsageError
 from pocketrl.files import spaces
+from pocketrl.fingerprints import is_plain
 from pocketrl.learner import Learner
 from pocketrl.networks.factory import Factory
 from pocketrl.spaces.actions import Box, actions_of
@@ -20,7 +22,7 @@ from pocketrl.spaces.observations import Observations
 from pocketrl.validation import LARGEST
 
 CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
-_KEPT_WITH_A_POLICY = ("steps", "statistics.", "rewards.")  # so that it can be trained further
+_KEPT_WITH_A_POLICY = re.compile(r"steps|statistics\.(?!epoch)|rewards\.")  # so that it can be trained further
 _NEVER_NEGATIVE = re.compile(
     r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor)|rewards\..*"
     r"|(statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
@@ -36,7 +38,7 @@ class Snapshot(NamedTuple):
 
 def take(learner: Learner, policy_only: bool = False) -> Snapshot:
     """The whole learner, or just what its policy needs."""
-    learner.edits.require_same_layers()
+    learner.edits.settle()
     learner.edits.follow()
     arrays = _arrays(learner, policy_only, learner.policy_state())
     if isinstance(box := learner.actions, Box):
@@ -47,6 +49,7 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
         "custom_network": learner.factory is not None,
         "policy_only": policy_only,
         "streams": learner.streams,
+        "attributes": learner.edits.changes(),
         "observation_space": spaces.dump(learner.observations.space, "space.observation", arrays),
         "action_space": spaces.dump(learner.actions.space, "space.action", arrays),
     }
@@ -70,6 +73,10 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         raise ValueError(f"it claims {streams!r} environments")
     learner = Learner(kind, observation_space, action_space, settings, header["seed"], network)
     learner.resize(streams)
+    attributes = deepcopy(dict(header.get("attributes", {})))
+    if any(is_plain(attributes[name]) for name in attributes.keys() - learner.edits.storable(attributes).keys()):
+        raise UsageError("It holds attributes that this network doesn't take; is network= the one it was made with?")
+    learner.edits.apply(attributes)
     if isinstance(box := learner.actions, Box) and "space.coding.centre" in arrays:
         centre, radius = (arrays[f"space.coding.{name}"].reshape(box.shape) for name in ("centre", "radius"))
         if not (np.isfinite(centre) & np.isfinite(radius) & (radius > 0)).all():
@@ -89,7 +96,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
 def _arrays(learner: Learner, policy_only: bool, policy: dict[str, Tensor]) -> dict[str, Array]:
     state = {name: tensor.data for name, tensor in learner.state_dict().items() if not name.startswith("experience.")}
     if policy_only:
-        kept = {name: array for name, array in state.items() if name.startswith(_KEPT_WITH_A_POLICY)}
+        kept = {name: array for name, array in state.items() if _KEPT_WITH_A_POLICY.match(name)}
         return kept | {name: tensor.data for name, tensor in policy.items()}
     return state | {f"experience.{name}": array for name, array in learner.experience.arrays().items()}
 

@@ -1,7 +1,7 @@
 """A learner's tie to its environment, which lasts from one call of `train` to the next."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from pocketrl import environments
 from pocketrl.algorithms.base import derived_seed
 from pocketrl.environments import Task
 from pocketrl.errors import UsageError, brief
+from pocketrl.fingerprints import fingerprints, is_plain
 from pocketrl.learner import Learner
 from pocketrl.loops.simulated import SimulatedLoop
 from pocketrl.loops.stepped import SteppedLoop
@@ -41,12 +42,34 @@ class Attachment:
         self.saved: SavedEpisodes | None = None
         self.training = False
         self._env: Any = None  # what `loop` runs in
-        self._request: tuple[Any, str, int] = None, "", 0  # what it was made from
+        self._request: tuple[Any, Any, int] = None, None, 0  # what it was made from
+        self.lender: Callable[[], Attachment | None] = lambda: None  # of the agent that this is a copy of
 
     def identity(self) -> tuple[str | None, dict[str, Any]]:
         """The name and arguments that make the environment again. Those of a bundled world follow its edits."""
-        world = self.loop.runner.simulator if isinstance(self.loop, SimulatedLoop) else self.given
-        return describe(world) or (self.name, self.args)
+        return self._described() or (self.name, self.args)
+
+    def _described(self) -> tuple[str, dict[str, Any]] | None:
+        return describe(self.loop.runner.simulator if isinstance(self.loop, SimulatedLoop) else self.given)
+
+    def recipe(self) -> dict[str, Any] | None:
+        """`identity` for a file, if plain data makes the same environment again."""
+        name, args = self.identity()
+        if name is None or not is_plain(args) or environments.is_adjusted(self.given, name, args):
+            return None
+        return {"name": name, "args": args}
+
+    @contextmanager
+    def playing(self, *, training: bool) -> Iterator[None]:
+        """While an environment runs, a change in its arguments is its own doing, and no reason to make it again."""
+        same, before = fingerprints(self.args) == self._request[1], self.training
+        self.training = before or training
+        try:
+            yield
+        finally:
+            self.training = before
+            if same:
+                self._request = self._request[0], fingerprints(self.args), self._request[2]
 
     def resolve(self, env: Any, env_args: Mapping[str, Any] | None) -> tuple[Any, dict[str, Any]]:
         """The environment meant, and its arguments: the agent's own, where the call leaves them out."""
@@ -92,19 +115,20 @@ class Attachment:
         So the open one is used, or closed first, unless it is known to be a simulation or training is under way.
         """
         source, args = self.resolve(env, env_args)
-        made = None
+        holder, made = self if self.loop else self.lender() or self, None
         if isinstance(source, str):
-            sole = isinstance(self._request[0], str) and not environments.is_simulation(self._env)
-            if not sole or self.training:
-                with suppress(*[Exception] * (sole and self._serves(source, args))):
+            sole = isinstance(holder._request[0], str) and not environments.is_simulation(holder._env)
+            if not sole or holder.training:
+                with suppress(*[Exception] * (sole and holder._serves(source, args))):
                     made = environments.make(source, args)
-            elif not self._serves(source, args):
-                self.close()
+            elif not holder._serves(source, args):
+                holder.close()
                 made = environments.make(source, args)
-            source = self._env if made is None else made
+            source = holder._env if made is None else made
         try:
             require_fit(self._learner, source)
-            yield source
+            with holder.playing(training=False):
+                yield source
         finally:
             environments.close(made)
 
@@ -121,7 +145,7 @@ class Attachment:
         """Put the running episodes aside, and close the environment if it was made here."""
         (self.name, self.args), self.saved = self.identity(), self.running()
         loop, env, source = self.loop, self._env, self._request[0]
-        self.loop, self._env, self._request = None, None, (None, "", 0)
+        self.loop, self._env, self._request = None, None, (None, None, 0)
         if isinstance(loop, SteppedLoop):
             loop.release()
         if isinstance(source, str):
@@ -132,7 +156,7 @@ class Attachment:
         if not isinstance(source, str) or not isinstance(made_from, str):
             return source is made_from
         return _short(source) == _short(made_from) and (
-            repr(args) == made_with or repr(args) == repr(self.identity()[1])
+            fingerprints(args) == made_with or (bool(self._described()) and args == self.identity()[1])
         )
 
     def _open(self, source: Any, args: dict[str, Any]) -> None:
@@ -152,7 +176,7 @@ class Attachment:
                 check_randomness(env)
             runner = Runner(env, copies, derived_seed(learner.seed, "training", learner.steps), RUNNER_STREAM)
         self.loop = SimulatedLoop(learner, runner) if isinstance(runner, Runner) else SteppedLoop(learner, env)
-        self._env, self._request, self.given = env, (source, repr(args), copies), None if named else source
+        self._env, self._request, self.given = env, (source, fingerprints(args), copies), None if named else source
         self.name, self.args, self.trusted, saved, self.saved = task.name, task.args, True, self.saved, None
         now = self.running() if saved is not None and isinstance(env, Simulator) else None
         if saved and now and now.world.startswith(saved.world) and _layout(now) == _layout(saved):

@@ -31,12 +31,13 @@ class Feed(Staging):
         self.env, self.n = env, n
         self.restarted, self.valid = zeros(n, bool), zeros(n, bool)
         self._restarted, self._valid = self.restarted.data, self.valid.data
-        self._ask_mask = _mask_method(env) if actions.mask_width else None
-        self._takes_masks = bool(actions.mask_width)
+        self._ask_mask: Callable[[], Any] | None = None
+        self._takes_masks, self._attributes = bool(actions.mask_width), vars(env.unwrapped)
 
     def reset(self, seed: int) -> None:
         """Start an episode in every environment."""
         obs, info = self._answer(self.env.reset(seed=seed), "reset", _RESET)
+        self._ask_mask = _mask_method(self.env) if self._takes_masks else None  # which `reset` may have made
         self._show(self.start, obs, info)
         self._valid[...], self._restarted[...], self.terminations[...] = False, True, False
         self.rewards[...] = 0
@@ -71,8 +72,9 @@ class Feed(Staging):
     def _show(self, view: View, obs: Any, info: Info) -> None:
         view.write_obs(obs)
         if self._takes_masks:
-            mask = info.get("action_mask")
-            view.write_mask(self._ask_mask() if mask is None and self._ask_mask else mask)
+            if (mask := info.get("action_mask")) is None:
+                mask = self._ask_mask() if self._ask_mask else self._attributes.get("action_masks")
+            view.write_mask(mask)
 
 
 class SingleFeed(Feed):

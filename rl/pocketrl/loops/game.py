@@ -18,6 +18,7 @@ from pocketrl.loops.staging import Staging, at_step, flags, reward_of
 CALL_SECONDS = 0.02  # the longest native call, so that Ctrl-C gets its turn
 CATCH_UP = 4  # replayed updates in one `observe`, at most, so that a backlog never stalls a frame
 OPEN_DECISIONS = 1024  # that are remembered for `observe`
+_UNSEEN = None, b"", b""
 
 
 class Game(Staging):
@@ -33,7 +34,8 @@ class Game(Staging):
         self._owed_now, self._update_seconds = self._owed.data, 0.0
         # What was decided on, in case the game has since changed its arrays in place: by `act`, and last by `policy`.
         self._acted: dict[int, tuple[Any, bytes, bytes]] = {}
-        self._asked: tuple[Any, bytes, bytes] = None, b"", b""
+        self._asked: tuple[Any, bytes, bytes] = _UNSEEN
+        self._in_place = False  # whether the game has been seen to do that
         acting = {"best": self._best, "sample": self._sample, "rate": self._rate, "explore": self._explore}
         observing = {"observe": lambda: self._observe(learner.stream), "observe_life": self._observe_life}
         learning = {"improve": self._improve} | (observing if learner.edits.own_code else {})
@@ -87,9 +89,9 @@ class Game(Staging):
             start.write_mask(mask)
             self.learner.actions.write(self.action_rows, action)
             self.stage_outcome(_finite(reward), next_obs, next_mask, ending := flags(*ending))
-            seen, numbers, legal = self._acted.get(id(obs), self._asked)
-            if obs is seen and start.obs_rows.tobytes() == self.outcome.obs_rows.tobytes():
-                start.obs_rows[...] = np.frombuffer(numbers, start.obs_rows.dtype)
+            if start.obs_rows.tobytes() == self.outcome.obs_rows.tobytes():
+                self._recall(obs, next_obs)
+            seen, _, legal = self._acted.get(id(obs), self._asked)
             if obs is seen and legal and mask is not None and (mask is next_mask or next_mask is None):
                 start.mask_rows[...] = np.frombuffer(legal, bool)
             if mask is not None and next_mask is None and not ending[0]:
@@ -98,8 +100,21 @@ class Game(Staging):
         except UsageError as error:
             raise self.blame(error, self.learner.steps + 1) from None
         self._acted.pop(id(obs), None)
-        self._asked = None, b"", b""
+        reused = obs is next_obs or (type(obs) is np.ndarray and obs.base is not None)
+        self._asked = (next_obs, self.outcome.obs_rows.tobytes(), b"") if reused and True not in ending else _UNSEEN
         self.learn_if_automatic()
+
+    def _recall(self, obs: Any, next_obs: Any) -> None:
+        """`obs` equals `next_obs`. If that is because it was changed in place, stage what it was before."""
+        rows, key = self.start.obs_rows, id(obs)
+        if key not in self._acted and type(obs) is np.ndarray and _same_array(obs, next_obs):
+            key = next((key for key, (seen, *_) in reversed(self._acted.items()) if _same_array(obs, seen)), key)
+        seen, numbers, legal = self._acted.pop(key, self._asked)
+        if _same_array(obs, seen):
+            self._acted[id(obs)], self._in_place = (obs, numbers, legal), self._in_place or numbers != rows.tobytes()
+            rows[...] = np.frombuffer(numbers, rows.dtype)
+        elif self._in_place and not np.isscalar(obs) and _same_array(obs, next_obs):
+            raise UsageError("obs was changed in place before the agent saw it; pass a copy from before the move")
 
     def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: tuple[bool, bool]) -> None:
         """Pack the second half of a transition. With no `next_obs`, a terminal one stays where it was."""
@@ -225,6 +240,13 @@ class Episode:
     def _require_open(self) -> None:
         if self.ended:
             raise UsageError("This episode has ended; start another with agent.episode().")
+
+
+def _same_array(one: Any, other: Any) -> bool:
+    """Whether these are one object, or views of the same memory."""
+    if type(one) is np.ndarray and type(other) is np.ndarray and one is not other:
+        return np.may_share_memory(one, other) and one.__array_interface__ == other.__array_interface__
+    return one is other
 
 
 def _finite(reward: Any) -> float:

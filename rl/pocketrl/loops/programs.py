@@ -27,7 +27,7 @@ class Programs(dict[str, Callable[[], None]]):
         edits, learning = self._learner.edits, name in self._learning
 
         def body() -> None:
-            edits.require_same_layers()
+            edits.settle()
             self._functions[name]()
 
         def careful() -> None:

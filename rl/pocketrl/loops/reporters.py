@@ -36,13 +36,16 @@ def periodically(seconds: float, action: Callable[[], None]) -> Callback:
     return callback
 
 
-def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Callable[[], Any]) -> Callback:
-    """A callback that evaluates once in `steps` and at the end. The latest of the best goes into the history."""
+def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Callable[[], Any], loop: Any) -> Callback:
+    """A callback that evaluates once in `steps` and at the end. The latest of the best goes into the history.
+
+    If evaluating has cut the episodes of `loop` short, it waits for whole ones, or else none might ever end.
+    """
 
     def callback(now: Progress) -> None:
         history = now.history
         last = history.evaluations[-1][0] if history.evaluations else now.steps - now.done
-        if now.steps // steps > last // steps or history.stopped is not None:
+        if (now.steps // steps > last // steps and loop.endings_owed <= 0) or history.stopped is not None:
             history.evaluations.append((now.steps, (result := evaluate()).mean))
             if history.best is None or result.mean >= history.best.evaluation.mean:
                 history.best = Best(now.steps, result, copy_policy())
@@ -106,6 +109,10 @@ def _lock(descriptor: int, path: str | os.PathLike[str]) -> None:
 @contextmanager
 def tensorboard_log(folder: str | os.PathLike[str]) -> Iterator[Callback]:
     """Writes each report as TensorBoard scalars."""
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Can't make the folder {folder}: {error.strerror}.") from error
     with closing(extra("tensorboardX", "tensorboard").SummaryWriter(str(folder))) as writer:
 
         def write(progress: Progress) -> None:

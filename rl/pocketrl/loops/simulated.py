@@ -10,6 +10,7 @@ from pocketautograd import Program, Stateful, Tensor, is_compiling, loop, stack,
 from pocketenvs import Runner, Step
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.fingerprints import fingerprints
 from pocketrl.learner import Learner
 from pocketrl.loops.game import CALL_SECONDS
 from pocketrl.loops.history import History
@@ -21,6 +22,8 @@ LOG_ROWS = 1024
 
 class SimulatedLoop(Stateful):
     """Each tick is one update if any is due, and else one step of every copy. So a call may end after any tick."""
+
+    endings_owed = 0  # nobody else steps its copies
 
     def __init__(self, learner: Learner, runner: Runner) -> None:
         self._learner, self.runner, space = learner, runner, runner.simulator.action_space
@@ -40,7 +43,7 @@ class SimulatedLoop(Stateful):
     def checksum(self) -> str:
         """A text that is equal for worlds with equal rules, in any process."""
         if not is_compiling():
-            return ""
+            return hashlib.sha256(repr(fingerprints(vars(self.runner.simulator))).encode()).hexdigest()[:16]
         traced = Program(self.runner.step, **self._world.buffers).traced
         changing = set(map(id, traced.written))
         rules = [

@@ -4,6 +4,8 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from gymnasium.vector import SyncVectorEnv
+
 from pocketautograd import loop, zeros
 from pocketrl.algorithms.base import derived_seed
 from pocketrl.errors import Diverged, UsageError
@@ -45,6 +47,7 @@ class SteppedLoop:
         self._mask = None if self._feed.start.mask is None else zeros(self._feed.start.mask.shape, bool)
         self._log_prob = zeros(self._feed.n)
         self._wires: list[_Tripwire] = []
+        self.endings_owed = 0  # for the episodes that someone else has cut short
 
     def prepare(self) -> Any:
         """Compile."""
@@ -62,7 +65,9 @@ class SteppedLoop:
         feed, turn = self._feed, self.prepare()
         step, lock, steps = feed.step, self._learner.lock, self._learner.steps
         try:
+            running = bool(self._wires)
             if not self.release():
+                self.endings_owed = feed.n * running
                 self.streams.cut(True)
                 feed.reset(derived_seed(self._learner.seed, "training", steps))
                 with lock:
@@ -73,13 +78,16 @@ class SteppedLoop:
                     turn()
                 steps += made
                 for _, episode_return, length, _ in ended:
+                    self.endings_owed -= 1
                     for name, value in (("returns", episode_return), ("lengths", length), ("ends", steps)):
                         history.extend(name, (value,))
                 if perf_counter() >= deadline:
                     break
         except (UsageError, Diverged) as error:
             raise feed.blame(error, steps + 1) from None
-        self._wires = [_Tripwire(feed.env.unwrapped, name) for name in ("step", "reset")]
+        core = feed.env.unwrapped
+        inner = [env.unwrapped for env in core.envs] if isinstance(core, SyncVectorEnv) else []
+        self._wires = [_Tripwire(env, name) for env in (core, *inner) for name in ("step", "reset")]
 
     def _turn(self) -> None:
         learner, feed = self._learner, self._feed

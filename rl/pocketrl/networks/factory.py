@@ -1,6 +1,7 @@
 """Makes an agent's networks, each from [n, inputs] to [n, outputs]."""
 
 from collections.abc import Callable
+from inspect import signature
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -29,6 +30,10 @@ def custom(factory: Any, inputs: int, outputs: int, seed: int) -> nn.Module:
     form = "network= takes a function (inputs, outputs, seed) -> nn.Module"
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(f"{form}, not a {type(factory).__name__}, since an agent needs several networks.")
+    try:
+        signature(factory).bind(inputs, outputs, seed)
+    except TypeError:
+        raise UsageError(f"{form}, not one of {signature(factory)}.") from None
     network = factory(inputs, outputs, seed)
     if not isinstance(network, nn.Module) or not network.parameters():
         raise UsageError(f"{form} with parameters, and it returned {network!r}.")

@@ -1,7 +1,8 @@
 """Observations of any supported space, as rows of numbers. Python only packs them; the rest is tensor code."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from gymnasium import Space, spaces
 from pocketautograd import Tensor, arange, check, concatenate, zeros
 from pocketautograd.dtypes import Array
 from pocketrl import limits
-from pocketrl.errors import UsageError
+from pocketrl.errors import UsageError, brief
 from pocketrl.spaces.scaling import Scaling
 
 _EXACT = 2**24  # float32 holds every integer up to here
@@ -127,14 +128,20 @@ class Observations:
         return [run for run in self._runs if run.values and (run.encoding != "scaled" or self.stored_dtype == np.uint8)]
 
     def pack(self, batch: Any) -> Tensor:
-        """n observations, batched as a vector environment batches them, as checked rows [n, width]."""
-        first = batch
-        for key in self.leaves[0].path:
-            first = first[key]
-        if not np.ndim(first):
-            raise UsageError(f"This takes a batch of observations, not {batch!r}.")
-        rows = zeros((len(first), self.width), self.dtype)
-        self.writer(rows.data)(batch)
+        """n observations as checked rows [n, width]: a list of them, or a batch as a vector environment gives it."""
+        first, listed = batch, bool(self.leaves[0].path) and isinstance(batch, list | np.ndarray)
+        with suppress(LookupError, TypeError):
+            for key in () if listed else self.leaves[0].path:
+                first = first[key]
+        listed = listed or (isinstance(first, tuple) and isinstance(batch, tuple) and bool(self.leaves[0].path))
+        if not listed and (not np.ndim(first) or np.shape(first) == self.leaves[0].shape != (1,)):
+            raise UsageError(f"This takes a batch of observations, such as [obs], not {brief(batch)}.")
+        for each in batch if listed else [batch]:
+            if isinstance(self.space, spaces.Tuple) and (not isinstance(each, Sized) or len(each) != len(self.space)):
+                raise UsageError(f"An observation has {len(self.space)} parts, and {brief(each)} doesn't.")
+        rows = zeros((len(batch if listed else first), self.width), self.dtype)
+        for row, each in zip(rows.data, batch, strict=True) if listed else [(rows.data, batch)]:
+            self.writer(row)(each)
         self.check(rows)
         return rows
 

@@ -10,6 +10,9 @@ from pocketautograd.dtypes import Array, DType
 LINEAR = 5.0  # standard deviations; beyond them a feature grows with the logarithm
 OUTLIER = 8.0  # standard deviations; a reading beyond them counts for no more in the statistics
 RECENCY = 3  # the i-th reading weighs i ** (RECENCY - 1), so that the first ones are soon forgotten
+EPOCH = 1.25  # the factor by which the count of readings grows in one epoch
+STALE = 10.0  # a spread this many times the range of a whole epoch comes of readings that no longer occur,
+STALE_RECENCY = 30  # and they are forgotten this much sooner
 IDLE_FLOOR = 0.01  # of the bounds' radius, or of 1: what an input must move by once it has long stood still
 OPENING = 16  # the first steps of an episode, before a poor policy has drifted far
 NEAR = 2.0  # an input's spread in those steps, times this, is never less than one unit near them
@@ -37,16 +40,26 @@ class Scaling(Stateful):
         return linear | {"tail": self.tail, "unit": self.unit}
 
 
+def _weight(total: Tensor, count: Tensor | int, stale: Tensor | None) -> Tensor:
+    """Of each of the latest `count` readings, among a `total` that includes them."""
+    if stale is None:
+        return 1 / maximum(total, 1)
+    return where(stale, *(recency / maximum(total + (recency - 1) * count, 1) for recency in (STALE_RECENCY, RECENCY)))
+
+
 class Moments(Stateful):
     """A running mean and variance, in float64."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.count, self.mean, self.variance = zeros((), np.float64), zeros(shape, np.float64), zeros(shape, np.float64)
 
-    def add(self, deviation: Tensor, count: Tensor | int, recency: int = 1) -> Tensor:
-        """Take in `count` rows' `deviation` from the mean; any other rows are zeros. Returns their joint weight."""
+    def add(self, deviation: Tensor, count: Tensor | int, stale: Tensor | None = None) -> Tensor:
+        """Take in `count` rows' `deviation` from the mean; any other rows are zeros. Returns their joint weight.
+
+        With `stale`, later rows weigh more, and most of all in the columns where it is true.
+        """
         self.count += count
-        each = recency / maximum(self.count + (recency - 1) * count, 1)
+        each = _weight(self.count, count, stale)
         step = each * deviation.sum(axis=0)
         spread = (1 - each * count) * self.variance + each * (deviation * deviation).sum(axis=0) - step * step
         self.mean += step
@@ -64,6 +77,10 @@ class ObservationStatistics(Stateful):
         self.moments, self.opening, self._radius = Moments(radius.shape), Moments(radius.shape), radius
         self.previous, self.changes, self.jump = (zeros(radius.shape, np.float64) for _ in range(3))
         self.idle = ones(radius.shape, np.float64)  # the weight of the readings from before its first change
+        self.low, self.high = zeros(radius.shape, dtype), zeros(radius.shape, dtype)  # in this epoch
+        self.reach = zeros(radius.shape, dtype)  # half the range of the epoch before
+        self.stale = zeros(radius.shape, bool)
+        self.epoch_end, self._smallest = zeros((), np.float64), 1e-37 if dtype == np.float32 else 1e-150
         self._floor, self._rounding = IDLE_FLOOR * np.minimum(radius, 1), 4 * float(np.finfo(dtype).eps)
 
     def add(self, obs: Tensor, age: Tensor, valid: Tensor | None = None) -> None:
@@ -78,14 +95,33 @@ class ObservationStatistics(Stateful):
             deviation, jump = (where(valid.unsqueeze(1), part, 0) for part in (deviation, jump))
         young = age < OPENING if valid is None else valid & (age < OPENING)
         early = where(young.unsqueeze(1), (x - self.opening.mean).clip(-limit, limit), 0)
-        when(young.any(), lambda: self.opening.add(early, young.sum(), RECENCY))
-        weight = moments.add(deviation, len(x) if valid is None else valid.sum(), RECENCY)
+        stale = self._stale(obs if valid is None else where(valid.unsqueeze(1), obs, self.low))
+        when(young.any(), lambda: self.opening.add(early, young.sum(), stale))
+        weight = moments.add(deviation, len(x) if valid is None else valid.sum(), stale)
         changed = (jump != 0).astype(np.float64).sum(axis=0)
         self.changes += changed
-        each = RECENCY / maximum(self.changes + (RECENCY - 1) * changed, 1)
+        recency = where(stale, STALE_RECENCY, RECENCY)
+        each = recency / maximum(self.changes + (recency - 1) * changed, 1)
         self.jump += each * ((jump * jump).sum(axis=0) - changed * self.jump)
-        self.idle.assign(where(self.changes > 0, where(self.idle < 1e-30, 0, self.idle * (1 - weight)), 1))
+        awake = (self.idle < 1e-30) | (moments.count <= OPENING * len(x))  # a rest that short says nothing
+        self.idle.assign(where(self.changes > 0, where(awake, 0, self.idle * (1 - weight)), 1))
         self.previous.assign(first if valid is None else where(valid.any(), first, self.previous))
+
+    def _stale(self, obs: Tensor) -> Tensor:
+        """Which inputs have long kept to a range that is far narrower than their spread, as after a change of level."""
+
+        def next_epoch() -> None:
+            self.reach.assign(self.high / 2 - self.low / 2)
+            self.epoch_end.assign(EPOCH * self.moments.count + OPENING)
+            for bound in (self.low, self.high):
+                bound.assign(self.previous)
+
+        when(self.moments.count >= self.epoch_end, next_epoch)
+        self.low.assign(minimum(self.low, obs.min(axis=0)))
+        self.high.assign(maximum(self.high, obs.max(axis=0)))
+        recent = where(self.stale, 1, 2 * STALE) * maximum(self.reach, self.high / 2 - self.low / 2).astype(np.float64)
+        self.stale.assign((self.reach > 0) & (maximum(self.moments.variance, self.jump / 4) > recent * recent))
+        return self.stale
 
     def spread(self) -> Tensor:
         """The standard deviation, but at least half of what the input moves by when it moves, as a rare flag does."""
@@ -101,7 +137,7 @@ class ObservationStatistics(Stateful):
         So an input with room to drift gets a bounded second term, which keeps those states apart.
         """
         scaling.shift.assign(self.moments.mean)
-        scaling.scale.assign(where(self.changes > 0, 1 / maximum(self.spread(), 1e-37), 0))
+        scaling.scale.assign(where(self.changes > 0, 1 / maximum(self.spread(), self._smallest), 0))
         near = NEAR * self.opening.variance.sqrt()
         drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius)
         scaling.anchor.assign(self.opening.mean)
@@ -110,7 +146,8 @@ class ObservationStatistics(Stateful):
 
     def members(self) -> dict[str, Any]:
         moves = {"previous": self.previous, "changes": self.changes, "jump": self.jump, "idle": self.idle}
-        return self.moments.members() | moves | {"opening": self.opening}
+        epoch = {"low": self.low, "high": self.high, "reach": self.reach, "end": self.epoch_end, "stale": self.stale}
+        return self.moments.members() | moves | {"epoch": epoch, "opening": self.opening}
 
 
 class RewardStatistics(Stateful):

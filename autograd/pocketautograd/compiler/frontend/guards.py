@@ -129,7 +129,7 @@ def careful_trace(attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Gu
         after, drawn = Guard(roots), _global_draws()
         differs, again = attempt().content() != traced.content(), after.undo()
         shared = draws != drawn != _global_draws() and "random" in after.reads
-        if shared or any(watch.key is pickle.dumps and hasattr(watch.owner, "random") for watch in again):
+        if shared or any(watch.key is pickle.dumps and hasattr(type(watch.owner), "random") for watch in again):
             raise RuntimeError(_RANDOM)
         if counters := [watch.name for watch in again if differs or after.reads[watch.name] > 0]:
             before.undo()

@@ -7,6 +7,7 @@ import builtins
 import dis
 import gc
 import pickle
+import re
 import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, MappingView
@@ -23,7 +24,7 @@ from pocketautograd.tree import Stateful, tensors_of
 
 # Modules and packages whose code stays as it is, and reads nothing that changes but through its arguments.
 TRUSTED = {"pocketautograd"}
-VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype, np.ufunc, CodeType)
+VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.number, np.bool_, np.dtype, CodeType)
 MISSING = object()
 
 _BUDGET = 2**23  # bytes to compare at each call; beyond this, tracing again is quicker
@@ -67,6 +68,8 @@ def _names(code: CodeType) -> tuple[set[str], set[str], set[str], Counter[str]]:
         if isinstance(name := instruction.argval, CodeType):
             for ours, inner in zip(found, _names(name), strict=True):
                 ours.update(inner)
+        elif instruction.opname == "MATCH_CLASS" or (isinstance(name, str) and re.search(r"{\w*\.\w", name)):
+            found[1].add("getattr")  # a pattern or a format string names attributes too
         elif instruction.opname == "IMPORT_NAME":
             found[2].update((name, name.partition(".")[0]))
         elif kind in ("GLOBAL", "NAME", "DEREF", "ATTR", "METHOD", "SUPER_ATTR", "FROM"):
@@ -81,7 +84,7 @@ def _names(code: CodeType) -> tuple[set[str], set[str], set[str], Counter[str]]:
 
 def _home(thing: Any) -> str:
     if isinstance(thing, FunctionType | ModuleType):
-        return str(getattr(thing, "__globals__", vars(thing)).get("__name__"))
+        return str((thing.__globals__ if isinstance(thing, FunctionType) else vars(thing)).get("__name__"))
     return str(getattr(thing if callable(thing) else None, "__module__", None) or type(thing).__module__)
 
 
@@ -120,11 +123,15 @@ class Reach:
         self._pending = deque(("an argument", root) for root in roots)
         self._unnamed: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
         self._bytes = 0
+        self._offer(
+            vars(Tensor), [key for key, x in vars(Tensor).items() if type(x) is FunctionType and not _is_trusted(x)]
+        )
         while self._pending and self.opaque is None:
             name, thing = self._pending.popleft()
             if id(thing) not in self._seen and not (isinstance(thing, VALUES) and _is_library(type(thing))):
                 self._seen[id(thing)] = thing
                 self._visit(name, thing)
+        self.opaque = "__subclasses__" if "__subclasses__" in self.names else self.opaque
 
     def _watch(self, name: str, how: Any, owner: Any, key: Any = None) -> None:
         value = Watch(name, how, owner, key).now()
@@ -136,6 +143,8 @@ class Reach:
 
     def _visit(self, name: str, thing: Any) -> None:
         package, library = _package(thing).lstrip("_"), _is_library(thing)
+        if package == "logging" and hasattr(type(thing), "getEffectiveLevel"):
+            self._watch(name, "call", thing, type(thing).getEffectiveLevel)
         if package in _WRITE_ONLY or type(thing).__name__ in ("lock", "RLock", "member_descriptor", "_abc_data"):
             return
         if isinstance(thing, Iterator) or (library and package not in _PURE):
@@ -146,7 +155,10 @@ class Reach:
             self._classes([kind for kind in type(thing).__mro__ if not _is_trusted(kind)])
         elif isinstance(thing, ModuleType):
             if not library and not _is_trusted(thing):
+                self._watch(name, "call", vars(thing), len)
                 self._offer(vars(thing), [key for key in vars(thing) if not key.startswith("__")])
+                self._offer(vars(thing), vars(thing).keys() & {"__getattr__"}, always=True)
+                self._classes(type(thing).__mro__)
         elif isinstance(thing, FunctionType):
             self._follow(name, vars(thing).values()) if library else self._read(thing)  # a decorator's holds the rest
         elif isinstance(thing, type):
@@ -176,21 +188,27 @@ class Reach:
                 self._watch(function.__name__, "attribute", function, key)
         for name in variables:
             value = function.__globals__.get(name, getattr(builtins, name, None))
-            imported = isinstance(value, ModuleType) or getattr(value, "__name__", None) == name
-            if imported and (_is_library(value) or _is_trusted(value)):
+            fixed = _is_library(value) or _is_trusted(value)
+            if fixed and (isinstance(value, ModuleType) or getattr(value, "__name__", None) == name):
                 self._follow(name, [value])
             else:
                 self._watch(name, "item", function.__globals__, name)
+                self._offer(vars(builtins), {name} & vars(builtins).keys(), always=True)
             self.opaque = name if name in _READERS and name not in function.__globals__ else self.opaque
         for name in imports:
             sibling = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
             self._follow(name, map(sys.modules.get, (name, sibling)))
 
     def _open(self, name: str, thing: Any) -> None:
-        kinds, attributes = type(thing).__mro__, getattr(thing, "__dict__", None)
+        kinds, attributes = type(thing).__mro__, vars(thing) if type(thing).__dictoffset__ else None
         native = next(filter(_hides_state, kinds), None)
-        if isinstance(thing, (np.ndarray, memoryview, *_COLLECTIONS)):
-            self._bytes += getattr(thing, "nbytes", None) or 64 * len(thing)
+        self._name({type(thing).__name__} & _REFLECTION)
+        if not _is_library(kinds[0]) and not _is_trusted(kinds[0]):
+            self._watch(name, "call", thing, type)
+        if isinstance(thing, BaseException):
+            self._watch("args", "attribute", thing, "args")
+        if isinstance(thing, (np.ndarray, np.generic, memoryview, *_COLLECTIONS)):
+            self._bytes += 64 * len(thing) if isinstance(thing, _COLLECTIONS) else thing.nbytes
             if self._bytes > _BUDGET:
                 self.opaque = name
             elif isinstance(thing, _COLLECTIONS):
@@ -201,7 +219,9 @@ class Reach:
         elif native is not None and native is not bytearray and _package(native) in ("builtins", "functools", "types"):
             parts = gc.get_referents(thing)  # of a tuple, method, property, partial and the like
             self._follow(name, [x for x in parts if x is not attributes and not isinstance(x, ModuleType | type)])
-        elif native is not None and not callable(thing):
+        elif native is not None and callable(thing):  # such as a ufunc of a Python function
+            self._follow(name, [x for x in gc.get_referents(thing) if callable(x) and not isinstance(x, type)])
+        elif native is not None:
             try:
                 self._watch(name, "call", thing, pickle.dumps)  # only as a way to compare its state
             except (TypeError, pickle.PicklingError):
@@ -224,6 +244,7 @@ class Reach:
                 self._seen[kind, made] = space = vars(kind)
                 if not (trusted := _is_trusted(kind)):
                     self._watch(kind.__name__, "call", space, len)
+                    self._classes(type(kind).__mro__)
                 special = [key for key in space if key.startswith("__") and (made or key not in _LIFE_CYCLE)]
                 special = [key for key in special if key == "__call__" or not trusted]
                 self._offer(space, [key for key in special if callable(space[key])], always=True, reflected=not trusted)
