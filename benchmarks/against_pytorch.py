@@ -8,6 +8,7 @@ Everything runs in float64, eagerly and under `jit`. The exit status is 1 if any
 
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,32 @@ def compare_training(wrap):
         yield f"{recipe[0]} with {recipe[2]}", difference(results, expected)
 
 
+LAYERS = [
+    ("GRU", (3, 5), {}, (7, 2, 3)),
+    ("GRU", (3, 5, 2), {"batch_first": True}, (2, 7, 3)),
+    ("GRU", (3, 5, 1, False), {}, (7, 3)),
+    ("Conv2d", (3, 4, (2, 3)), {"padding": "same"}, (3, 6, 5)),
+    ("Conv2d", (4, 19, 8, 4, 2), {}, (3, 4, 30, 33)),
+    ("Flatten", (1, 2), {}, (2, 3, 4, 5)),
+]
+
+
+def compare_layers(wrap):
+    """Whole layers, with PyTorch's own weights loaded by name."""
+    for name, sizes, options, shape in LAYERS:
+        theirs, x = getattr(torch.nn, name)(*sizes, **options).double(), torch.randn(shape).double().requires_grad_()
+        layer = getattr(nn, name)(*sizes, **options, **({"dtype": np.float64} if theirs.state_dict() else {}))
+        layer.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
+
+        def results(m, layer, x):
+            outputs = y if isinstance(y := layer(x), tuple) else (y,)
+            gradients = m.grad(sum(m.sum(m.sin(y)) for y in outputs), [x, *layer.parameters()])
+            return [*(y.detach() for y in outputs), *gradients]
+
+        found = wrap(partial(results, ours, layer))(Tensor(x.detach().numpy(), requires_grad=True))
+        yield name, difference(found, results(Theirs(), theirs, x))
+
+
 def unchanged(function):
     return function
 
@@ -118,7 +145,8 @@ def main():
     agreed = True
     for mode, wrap, draws in ("eager", unchanged, DRAWS), ("compiled", jit, COMPILED_DRAWS):
         operations = [pair for seed in range(draws) for pair in compare_operations(seed, wrap)]
-        for title, errors in ("operation cases", operations), ("training runs", list(compare_training(wrap))):
+        others = ("layers", list(compare_layers(wrap))), ("training runs", list(compare_training(wrap)))
+        for title, errors in ("operation cases", operations), *others:
             name, worst = max(errors, key=lambda pair: pair[1])
             print(f"{mode}: {len(errors)} {title}, largest difference {worst:.1e} ({name})")
             for name in sorted({name for name, error in errors if error > TOLERANCE}):

@@ -7,6 +7,7 @@ from pocketautograd.compiler.program import Program
 from pocketautograd.compiler.runtime.executable import is_compiling
 from pocketautograd.control import check, loop, when
 from pocketautograd.custom import Function, checkpoint
+from pocketautograd.flow import cond, scan
 from pocketautograd.functions import (
     arange,
     concatenate,
@@ -45,6 +46,7 @@ __all__ = [
     "check",
     "checkpoint",
     "concatenate",
+    "cond",
     "detect_anomaly",
     "enable_grad",
     "format_graph",
@@ -69,6 +71,7 @@ __all__ = [
     "rand",
     "randn",
     "scalar",
+    "scan",
     "set_grad_enabled",
     "stack",
     "when",

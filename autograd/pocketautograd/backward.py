@@ -53,10 +53,10 @@ class Operation:
                 parts[i] = part if part._data.shape == x._data.shape else unbroadcast(part, x._data.shape)
         return parts
 
-    def require_unchanged(self, tensors: Iterable[Tensor]) -> None:
-        """Raise if one of `tensors` has been written since this operation ran."""
+    def require_unchanged(self, tensors: Iterable[Tensor], since: int | None = None) -> None:
+        """Raise if one of `tensors` has been written since this operation ran, or else `since` that time."""
         for x in tensors:
-            if x._changed_since(self.time):
+            if x._changed_since(since or self.time):
                 raise RuntimeError(
                     f"a tensor of shape {x.shape} was changed after {self.name} used it, so its gradient "
                     "would be wrong; call backward() before assigning, or run the forward pass again"

@@ -8,7 +8,8 @@ from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor, as_tensor
 
 
-def _scalar(value: Any, what: str) -> Tensor:
+def one_value(value: Any, what: str) -> Tensor:
+    """`value` as a scalar tensor."""
     tensor = as_tensor(value)
     if tensor.size != 1:
         raise ValueError(f"{what} must be one value, not shape {tensor.shape}; reduce it with .any() or .all()")
@@ -21,7 +22,7 @@ def loop(count: Any, body: Callable[[Tensor], Any]) -> None:
     Under `jit` the body is traced once, whatever the count. It hands results out by assigning tensors
     made outside it. No gradient crosses its edge, though `backward()` may run inside.
     """
-    times = _scalar(count, "a loop's count")
+    times = one_value(count, "a loop's count")
     if times.dtype.kind == "f":
         raise TypeError(f"a loop's count must be an integer, not {times.dtype}")
 
@@ -31,7 +32,7 @@ def loop(count: Any, body: Callable[[Tensor], Any]) -> None:
             return None
         if as_tensor(stop).dtype != BOOL:
             raise TypeError("a loop's body returns None, or a bool that is true to stop; hand values out by assign()")
-        return _scalar(stop, "a loop's stop condition")
+        return one_value(stop, "a loop's stop condition")
 
     if modes.tracer is not None:
         modes.tracer.loop(times.astype(INT64), iteration)
@@ -43,7 +44,7 @@ def loop(count: Any, body: Callable[[Tensor], Any]) -> None:
 
 def when(condition: Any, body: Callable[[], object], otherwise: Callable[[], object] | None = None) -> None:
     """Call `body()` if `condition` is true, or else `otherwise()`. They follow the rules of a `loop`'s body."""
-    chosen = _scalar(condition, "a condition").astype(BOOL) if isinstance(condition, Tensor) else condition
+    chosen = one_value(condition, "a condition").astype(BOOL) if isinstance(condition, Tensor) else condition
     if modes.tracer is not None and isinstance(chosen, Tensor):
         modes.tracer.when(chosen, body, otherwise)
     elif chosen:

@@ -24,15 +24,22 @@ def _unused(*args: Any) -> NoReturn:
     raise AssertionError("a custom operation is neither run nor traced as a primitive")
 
 
-class _Custom(Operation):
+class CustomOperation(Operation):
     """An operation has one output, so several are laid end to end in one tensor, and handed out as its parts."""
 
     __slots__ = ("backward", "layout")
 
-    def __init__(self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward) -> None:
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        backward: Backward,
+        reads: slice = slice(None),
+    ) -> None:
         with no_grad():
             whole = outputs[0].detach() if len(outputs) == 1 else concatenate([y.reshape(-1) for y in outputs])
-        super().__init__(Primitive(name, _unused, _unused), tuple(inputs), {}, whole._data)
+        super().__init__(Primitive(name, _unused, _unused, reads=reads), tuple(inputs), {}, whole._data)
         self.layout = [(y.shape, y.size, y.dtype) for y in outputs]
         self.backward: Backward = backward
         if modes.watcher is not None:
@@ -139,11 +146,12 @@ class Function:
                     f"{cls.__name__}.backward must return one gradient, or None, for each of forward's "
                     f"{len(args)} arguments; it returned {len(parts)}"
                 )
-            pairs = zip(positions, needed, strict=True)
+            pairs = zip(positions, needed, strict=False)
             return [_fitted(cls.__name__, parts[i], args[i]) if need else None for i, need in pairs]
 
         outputs = list(tracked.values())
-        operation = _Custom(cls.__name__, [args[i] for i in positions], outputs, backward)
+        kept = [x for x in saved if isinstance(x, Tensor) and not x.requires_grad]  # for the body of a scan to find
+        operation = CustomOperation(cls.__name__, [*(args[i] for i in positions), *kept], outputs, backward)
         return _replaced(result, outputs, operation.outputs())
 
 
@@ -154,6 +162,12 @@ def _fitted(name: str, gradient: Any, x: Tensor) -> Tensor | None:
     if not broadcasts(x.shape, g.shape):
         raise RuntimeError(f"{name}.backward gave a gradient of shape {g.shape} for an argument of shape {x.shape}")
     return g if g.shape == x.shape else unbroadcast(g, x.shape)
+
+
+def sources_of(outputs: Sequence[Tensor], start: int) -> list[Tensor]:
+    """The leaves, and the tensors from before the time `start`, that the gradients of `outputs` first reach."""
+    used = dict.fromkeys(x for operation in history(outputs, start) for x in operation.inputs if x.requires_grad)
+    return list({x._origin or x: x for x in used if x._origin is None or x._origin.time < start}.values())
 
 
 def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
@@ -173,8 +187,7 @@ def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
 
     if not (outputs := made(result, start)):
         return result
-    used = dict.fromkeys(x for operation in history(outputs, start) for x in operation.inputs if x.requires_grad)
-    sources = list({x._origin or x: x for x in used if x._origin is None or x._origin.time < start}.values())
+    sources = sources_of(outputs, start)
 
     def backward(operation: Operation, ys: list[Tensor], gs: list[Tensor], needed: list[bool]) -> list[Any]:
         operation.require_unchanged([*sources, *(x for x in arguments if isinstance(x, Tensor))])
@@ -193,7 +206,7 @@ def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
         found = propagate(again, gs, targets, retain_graph=higher_order, create_graph=higher_order, since=restart)
         return [found.get(x) for x in sources]
 
-    outputs_again = _Custom("checkpoint", sources, outputs, backward).outputs()
+    outputs_again = CustomOperation("checkpoint", sources, outputs, backward).outputs()
     return _replaced(result, outputs, outputs_again)  # type: ignore[no-any-return]
 
 

@@ -109,9 +109,9 @@ class TorchCompat:
         """`reshape`. Like every result it is a value, so writing to it leaves this tensor alone."""
         return self.reshape(*shape)
 
-    def flatten(self: Tensor, start_dim: int = 0) -> Tensor:
-        """The axes from `start_dim` on, merged into one."""
-        return self.reshape(*self.shape[:start_dim], -1)
+    def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """The axes from `start_dim` to `end_dim`, merged into one."""
+        return self.reshape(*self.shape[:start_dim], -1, *self.shape[end_dim:][1:])
 
     def permute(self: Tensor, *axes: int | Sequence[int]) -> Tensor:
         """The axes in the given order."""

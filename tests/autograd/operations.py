@@ -20,6 +20,17 @@ class Ours:
         layer.weight, layer.bias = weight, bias
         return layer(x)
 
+    def conv2d(self, x, weight, bias, stride, padding):
+        layer = nn.Conv2d(weight.shape[1], len(weight), weight.shape[2:], stride, padding, seed=0)
+        layer.weight, layer.bias = weight, bias
+        return layer(x)
+
+    def max_pool2d(self, x, *window):
+        return nn.MaxPool2d(*window)(x)
+
+    def avg_pool2d(self, x, *window):
+        return nn.AvgPool2d(*window)(x)
+
 
 def cases(seed):
     """{name: (function, float64 arrays)}."""
@@ -33,6 +44,8 @@ def cases(seed):
     rows, columns = rng.integers(-3, 3, 4), rng.integers(0, 2, (2, 1))
     classes, chosen = rng.integers(0, shape[-1], shape[:-1]), rng.random(shape) < 0.5
     along, signs = rng.integers(0, shape[axis], shape), rng.choice([-1.0, 1.0], shape)
+    kernel, stride = (tuple(int(size) for size in rng.integers(1, 4, 2)) for _ in range(2))
+    margin, image = tuple(int(rng.integers(size // 2 + 1)) for size in kernel), (2, k, 3 + n, 4)
 
     def real(*shapes):
         return [rng.normal(size=size) for size in shapes or [shape]]
@@ -94,6 +107,9 @@ def cases(seed):
         "hinge": (lambda m, x: m.hinge(x, signs), real()),
         "cross_entropy": (lambda m, x: m.cross_entropy(x, classes, axis=-1), real()),
         "binary cross-entropy": (lambda m, x, y: m.binary_cross_entropy_with_logits(x, y / 2), real() + positive()),
+        "conv2d": (lambda m, x, w, b: m.conv2d(x, w, b, stride, margin), real(image, (p, k, *kernel), (p,))),
+        "max_pool2d": (lambda m, x: m.max_pool2d(x, kernel, stride if keep else kernel, margin), real(image)),
+        "avg_pool2d": (lambda m, x: m.avg_pool2d(x, kernel, stride, margin), real(image)),
         "layer_norm": (lambda m, x, w, b: m.layer_norm(x, w, b), real((n, 3), (3,), (3,))),
     }
 

@@ -28,7 +28,18 @@ def pick(x, index):
     return np.take_along_axis(x, index[..., None], -1)[..., 0]
 
 
+def windows(x, kernel, stride, padding, fill):
+    """[n, channels, rows, columns, kernel height, kernel width]."""
+    x = np.pad(x, [(0, 0), (0, 0), *zip(padding, padding, strict=True)], constant_values=fill)
+    return np.lib.stride_tricks.sliding_window_view(x, kernel, (2, 3))[:, :, :: stride[0], :: stride[1]]
+
+
 DEFINITIONS = {
+    "conv2d": lambda x, w, b, *rest: (
+        np.einsum("ncyxij,ocij->noyx", windows(x, w.shape[2:], *rest, 0), w) + b[:, None, None]
+    ),
+    "max_pool2d": lambda *args: windows(*args, -np.inf).max((4, 5)),
+    "avg_pool2d": lambda *args: windows(*args, 0).mean((4, 5)),
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

@@ -56,7 +56,7 @@ class Program:
 
     def grow(self, pool, count, depth):
         moves = [self.elementwise] * 4 + [self.view, self.view, self.reduce, self.reduce, self.product, self.index]
-        moves += [self.join, self.write, self.write, self.noise]
+        moves += [self.join, self.write, self.write, self.noise, self.image, self.flow]
         moves += [self.control] * (depth < 2) + [self.inexact, self.gradient] * (depth == 0)
         for _ in range(count):
             made = self.draw.choice(moves)(self.draw.choice(pool[-6:] + pool), pool, depth)
@@ -192,6 +192,54 @@ class Program:
         else:
             pa.when(scalar % 2 == 0, lambda: body(seeds[0]), (lambda: body(seeds[1])) if seeds[1] < 0.5 else None)
         self.draw = draw
+
+    def image(self, x, pool, depth):
+        """A convolution or a pooling of small whole numbers, and its gradients."""
+        draw = self.draw
+        n, channels, outputs = draw.choices([1, 2, 3, 8, 19], k=3)
+        kernel, stride = (draw.choices([1, 2, 3], k=2) for _ in range(2))
+        shape = (n, draw.randint(3, 9), draw.randint(3, 9), channels)
+        image = self.generator.integers(3, shape).astype("float32") + (x > 0).any()
+        image = image.transpose(0, 3, 1, 2) if draw.random() < 0.5 else image.reshape(n, channels, *shape[1:3])
+        leaves, padding = [Tensor(image, requires_grad=True)], [draw.randint(0, size // 2) for size in kernel]
+        if draw.random() < 0.3:
+            layer = pa.nn.MaxPool2d(kernel, draw.choice([stride, None]), padding)
+        else:
+            layer = pa.nn.Conv2d(channels, outputs, kernel, stride, padding, bias=False, seed=0)
+            layer.weight = Tensor(self.generator.integers(3, layer.weight.shape) - 1.0, requires_grad=True)
+            leaves.append(layer.weight)
+        y = layer(leaves[0]).relu()
+        made = [y.detach(), *pa.grad((y * (self.generator.integers(3, y.shape) - 1)).sum(), leaves)]
+        self.results.extend(made * (depth == 0))
+        return self.tame(draw.choice(made))
+
+    def flow(self, x, pool, depth):
+        """Nested `scan`s and `cond`s, and the gradients that cross them."""
+        draw, seed, length = self.draw, self.draw.random(), self.draw.randint(1, 3)
+        if x.size > 600:
+            return None
+        first, weight = (
+            Tensor(self.floats(y).astype("float64"), requires_grad=True) for y in (x, self.partner(x, pool))
+        )
+
+        def mix(a, b, level, seed):
+            choose = random.Random(seed)
+            inner, other, kind = choose.random(), choose.random(), choose.randrange(4 if level < 2 else 2)
+            if kind < 2:
+                return (a * b + weight if kind else pa.where(a > b, a * weight, b - self.generator.integers(2))).clip(
+                    -1, 1
+                )
+            if kind == 2:
+                branches = (lambda c: mix(c, b, level + 1, inner)), (lambda c: mix(b, c, level + 1, other))
+                return pa.cond((a > 0).sum() % 2 == 0, *branches, a)
+            steps = pa.stack([a, b, -a][:length])
+            last, ys = pa.scan(lambda c, y: (mix(c, y, level + 1, inner), c * b), a, steps, reverse=other < 0.5)
+            return (last + ys[0]).clip(-1, 1)
+
+        y = mix(first, (first * weight).floor(), 0, seed)
+        made = [y.detach(), *pa.grad(y.sum(), [first, weight])]
+        self.results.extend(made * (depth == 0))
+        return self.tame(draw.choice(made))
 
     def inexact(self, x, pool, depth):
         x, name = self.floats(x), self.draw.choice([*INEXACT, "truediv", "floordiv", "mod", "pow"])

@@ -25,3 +25,10 @@ def orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[NDA
 
 
 SCHEMES = {"uniform": uniform, "normal": normal, "orthogonal": orthogonal}
+
+
+def require_sizes(**sizes: int) -> None:
+    """Refuse a size that isn't a whole number from 1."""
+    for name, size in sizes.items():
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(f"{name} must be a whole number, at least 1; got {size!r}")

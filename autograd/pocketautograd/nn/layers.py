@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pocketautograd.control import check
-from pocketautograd.nn.init import SCHEMES
+from pocketautograd.functions import where
+from pocketautograd.nn.init import SCHEMES, require_sizes
 from pocketautograd.nn.module import Module, Parameter
+from pocketautograd.random import Generator
 from pocketautograd.seeding import Seed, source
 from pocketautograd.tensor import Tensor, as_tensor
 
@@ -41,7 +43,7 @@ class Linear(Module):
         gain: float = 1.0,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        _require_sizes(inputs=inputs, outputs=outputs)
+        require_sizes(inputs=inputs, outputs=outputs)
         weight, offset = _choose("init", init, SCHEMES)(source(seed), inputs, outputs)
         self.weight = Parameter(np.ascontiguousarray(gain * weight, dtype))
         self.bias = Parameter(np.asarray(gain * offset, dtype)) if bias else None
@@ -58,7 +60,7 @@ class LayerNorm(Module):
     """Give the last axis of [..., size] mean 0 and variance 1, then a learned scale and offset."""
 
     def __init__(self, size: int, eps: float = 1e-5, *, dtype: DTypeLike = np.float32) -> None:
-        _require_sizes(size=size)
+        require_sizes(size=size)
         self.weight = Parameter(np.ones(size, dtype))
         self.bias = Parameter(np.zeros(size, dtype))
         self.eps = eps
@@ -78,7 +80,7 @@ class Embedding(Module):
     """A table of `count` learned vectors: integers from 0, of any shape, become [..., size]."""
 
     def __init__(self, count: int, size: int, *, seed: Seed = None, dtype: DTypeLike = np.float32) -> None:
-        _require_sizes(count=count, size=size)
+        require_sizes(count=count, size=size)
         self.weight = Parameter(source(seed).normal(size=(count, size)).astype(dtype))
 
     def forward(self, index: Tensor) -> Tensor:
@@ -167,6 +169,30 @@ class MLP(Module):
         return f"MLP({self.layers[0].weight.shape[0]}, {sizes}, activation={activation!r})"
 
 
+class Flatten(Module):
+    """Merge the axes from `start_dim` to `end_dim` into one."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.flatten(self.start_dim, self.end_dim)
+
+
+class Dropout(Module):
+    """While `training`, zero each element with probability `p` and scale the rest to keep the mean."""
+
+    def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"p must be from 0 to 1; got {p!r}")
+        self.p, self.rng = p, Generator(int(source(seed).integers(2**63)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.p:
+            return x
+        return x * where(self.rng.uniform(x.shape) < self.p, 0, x._like(1 / (1 - self.p) if self.p < 1 else 0))
+
+
 class ReLU(Module):
     """`x.relu()` as a layer."""
 
@@ -202,9 +228,3 @@ def _choose(what: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(table)}")
     return table[name]
-
-
-def _require_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"{name} must be a whole number, at least 1; got {size!r}")

@@ -18,7 +18,7 @@ class Parameter(Tensor):
 class Module(Stateful):
     """Subclass it, keep tensors and other modules in attributes (or in lists and dicts there), and write `forward`."""
 
-    training: bool  # for a `forward` that differs between `train()` and `eval()`; no bundled layer does
+    training: bool  # for a `forward` that differs between `train()` and `eval()`, as Dropout's does
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)

@@ -63,7 +63,7 @@ class StepLR(_Chained):
         super().__init__(optimizer)
 
     def _rate(self, steps: Tensor) -> Tensor:
-        rate = self.optimizer.lr
+        rate = self.optimizer.lr.astype(np.float64)
         return where((steps > 0) & (steps % self.step_size == 0), rate * self.gamma, rate)
 
 

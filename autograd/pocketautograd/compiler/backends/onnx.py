@@ -159,6 +159,13 @@ class _Printer:
                 return self.emit("CumSum", args[0], self.constant(params["axis"]))
             case "sum" | "max" | "min" | "argmax":
                 return self.reduce(node, args[0])
+            case "convolve":
+                layout = self.transpose(args[0], (0, 3, 1, 2)), self.transpose(args[1], (3, 2, 0, 1))
+                made = self.emit("Conv", *layout, strides=params["stride"], dilations=params["dilation"])
+                return self.transpose(made, (0, 2, 3, 1))
+            case "spread" if len(args) == 1 and all(getattr(span, "step", 0) == 1 for span in params["spans"]):
+                after = [size - span.stop for size, span in zip(node.shape, params["spans"], strict=True)]
+                return self.emit("Pad", args[0], self.constant([span.start for span in params["spans"]] + after))
             case "matmul":
                 swaps = [(*range(rank - 2), rank - 1, rank - 2) for rank in (len(arg.shape) for arg in node.args)]
                 flipped = zip(args, swaps, params["flips"], strict=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pocketautograd.compiler.codegen.arithmetic import compute
 from pocketautograd.compiler.codegen.body import Frame, Position, transpose
 from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register
 from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, Product, Step, View
+from pocketautograd.dtypes import DType, Shape
 
 _LEVEL_1 = 32 * 1024  # bytes of cache
 _TRANSPOSE_COST = 6  # of moving one vector, in multiply-adds
@@ -60,6 +61,33 @@ def plan_product(
     return (over_output(across, row_axis), over_output(along, lane_axis)), product
 
 
+def plan_convolution(shape: Shape, depths: Sequence[tuple[int, int, int]], target: Target, dtype: DType) -> Product:
+    """A product over `shape` with lanes along its last axis. Each of `depths` is a length and both strides."""
+    summed: list[tuple[int, int, int]] = []  # innermost first
+    for size, a, b in sorted((depth for depth in depths if depth[0] > 1), key=lambda depth: abs(depth[1])):
+        if summed and (a, b) == (summed[-1][0] * summed[-1][1], summed[-1][0] * summed[-1][2]):
+            summed[-1] = (size * summed[-1][0], *summed[-1][1:])
+        else:
+            summed.append((size, a, b))
+    (depth, a, b), *outer = summed or [(1, 0, 0)]
+    sizes, most = [size for size in shape[:-1] if size > 1], _most_rows(_vectors(shape[-1], target, dtype), target)
+
+    def tiles_per_row(axis: int) -> float:  # near rows share their cache lines, so a later axis wins a close call
+        return math.ceil(sizes[axis] / most) / sizes[axis] * 0.9**axis
+
+    row_axis = min(range(len(sizes)), key=tiles_per_row, default=None)
+    return Product(depth, (a, b), len(sizes) if shape[-1] > 1 else None, row_axis, False, tuple(outer[::-1]))
+
+
+def _vectors(columns: int, target: Target, dtype: DType) -> int:
+    width = target.width(dtype)
+    return min(4 if target.registers >= 32 or width == 1 else 2, math.ceil(columns / width))
+
+
+def _most_rows(vectors: int, target: Target) -> int:
+    return max(min((target.registers - vectors - 1) // vectors, 8), 1)
+
+
 def _extent(step: Step, axis: int | None) -> int:
     return 1 if axis is None else step.out.shape[axis]
 
@@ -68,11 +96,12 @@ def _tile(step: Step, target: Target) -> tuple[int, int]:
     """The rows and columns of outputs that are kept in registers."""
     width = target.width(step.out.dtype)
     rows, columns = _extent(step, step.detail.row_axis), _extent(step, step.detail.lane_axis)
-    vectors = 4 if target.registers >= 32 or width == 1 else 2
+    vectors = _vectors(columns, target, step.out.dtype)
     if rows <= 2:
-        vectors = 8 // rows  # enough independent sums to hide the latency of a multiply-add
-    vectors = min(vectors, math.ceil(columns / width))
-    most = max(min((target.registers - vectors - 1) // vectors, 8), 1)
+        vectors = min(8 // rows, math.ceil(columns / width))  # enough sums to hide the latency of a multiply-add
+    most = _most_rows(vectors, target)
+    if step.detail.outer:
+        most = math.ceil(rows / math.ceil(rows / most))
     # An even split spares the code for a last, shorter tile.
     even = [count for count in range(most, 0, -1) if rows % count == 0 and count * vectors >= 16]
     return min(rows, even[0] if even and step.detail.depth <= 256 else most), min(columns, vectors * width)
@@ -80,7 +109,13 @@ def _tile(step: Step, target: Target) -> tuple[int, int]:
 
 def scratch_for(step: Step, target: Target) -> Buffer | None:
     """Room for a contiguous copy of one panel of the lane operand, if the product gains by it."""
-    if step.op != "matmul" or step.detail.dot or step.detail.lane_axis is None or target.lanes == 1:
+    if (
+        step.op != "matmul"
+        or step.detail.dot
+        or step.detail.outer
+        or step.detail.lane_axis is None
+        or target.lanes == 1
+    ):
         return None
     product, dtype = step.detail, step.out.dtype
     tile_rows, panel = _tile(step, target)
@@ -107,7 +142,7 @@ class _Nest:
         self.product: Product = self.step.detail
         self.width = target.width(self.step.out.dtype)
         self.rows, self.columns = _extent(self.step, self.product.row_axis), _extent(self.step, self.product.lane_axis)
-        self.batch = [Index()] * len(self.step.out.shape)
+        self.batch, self.outer = [Index()] * len(self.step.out.shape), [Index()] * len(self.product.outer)
 
     def point(self, row: Index, column: Index) -> list[Index]:
         named = {self.product.row_axis: row, self.product.lane_axis: column}
@@ -115,8 +150,8 @@ class _Nest:
 
     def operand(self, which: int, row: Index, column: Index, k: Index, stride: int) -> Address:
         view = self.step.inputs[which]
-        strides = [*view.strides, self.product.depth_strides[which]]
-        base, offset = self.code.locate([*self.point(row, column), k], strides)
+        strides = [*view.strides, *(axis[1 + which] for axis in self.product.outer), self.product.depth_strides[which]]
+        base, offset = self.code.locate([*self.point(row, column), *self.outer, k], strides)
         return Address(self.frame.parameters[view.source], base, offset + view.offset, stride)
 
     def finish(self, row: Index, column: Index, total: Register) -> None:
@@ -150,6 +185,12 @@ class _Nest:
     def vectors(self, count: int) -> list[tuple[int, int]]:
         return [(start, min(self.width, count - start)) for start in range(0, count, self.width)]
 
+    def depths(self) -> Iterator[Index]:
+        """Loop over every summed axis, and yield the place along the innermost."""
+        for _ in self.code.nest(self.outer, [axis[0] for axis in self.product.outer], range(len(self.outer))):
+            with self.code.loop(self.product.depth) as k:
+                yield k
+
     def tiles(self) -> None:
         """Keep a tile of outputs in registers, and add one outer product to it for each k."""
         code, dtype = self.code, self.step.out.dtype
@@ -158,7 +199,7 @@ class _Nest:
             panel, vectors = self.panel(column, columns), self.vectors(columns)
             for row, rows in code.chunks(self.rows, tile_rows):
                 tile = [[code.cell(0, dtype, lanes) for _, lanes in vectors] for _ in range(rows)]
-                with code.loop(self.product.depth) as k:
+                for k in self.depths():
                     along = [code.load(panel(k, j), lanes) for j, lanes in vectors]
                     for i, cells in enumerate(tile):
                         across = code.load(self.operand(0, row.plus(i), column, k, 0), 1)

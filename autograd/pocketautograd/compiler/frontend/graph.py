@@ -8,6 +8,7 @@ from typing import Any, Literal, NoReturn
 
 from pocketautograd.dtypes import BOOL, DType, Shape
 
+EFFECTS = frozenset({"write", "check", "loop", "when", "break", "index"})
 ESCAPED = (
     "a tensor made under jit, or in the body of loop() or when(), was used outside it. "
     "Return it, or make the tensor beforehand and change it with assign()"

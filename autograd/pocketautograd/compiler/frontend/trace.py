@@ -91,6 +91,25 @@ class Tracer:
         node.block.nodes.append(node)
         return node
 
+    @property
+    def block(self) -> Block:
+        """The block that is being traced."""
+        return self._blocks[-1]
+
+    def repeat(self, node: Node, args: Sequence[Node], block: Block) -> Node:
+        """The operation of `node` on other `args`, at the end of `block`."""
+        block.nodes.append(made := Node(node.op, tuple(args), node.params, block, node.shape, node.dtype))
+        return made
+
+    def local(self, shape: Shape, dtype: DType, block: Block) -> Tensor:
+        """A tensor of `block` with no values yet. One element is written now, so that its life starts here."""
+        self._locals += 1
+        variable = Variable("local", shape, dtype, block, name=f"local{self._locals}")
+        zero = Node("const", (), {"value": dtype.type(0).item()}, block, (), dtype)
+        corner = tuple(range(min(size, 1)) for size in shape)
+        block.nodes += [zero, Node("write", (zero,), {"variable": variable, "spans": corner}, block)]
+        return Tensor._wrap(variable)
+
     def variable(self, role: Any, shape: Shape, dtype: DType, tensor: Tensor | None = None) -> Variable:
         """A new entry of the pointer table."""
         slot = len(self.tensors)

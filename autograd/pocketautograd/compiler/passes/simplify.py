@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.codegen.matmul import plan_product
+from pocketautograd.compiler.codegen.matmul import plan_convolution, plan_product
 from pocketautograd.compiler.codegen.target import Target
-from pocketautograd.compiler.frontend.graph import Block, Graph, Node, Variable
+from pocketautograd.compiler.frontend.graph import EFFECTS, Block, Graph, Node, Variable
 from pocketautograd.compiler.passes.steps import (
     REDUCTIONS,
     Buffer,
@@ -26,8 +26,6 @@ from pocketautograd.compiler.passes.steps import (
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.elementwise import COMPARISONS
 from pocketautograd.primitives import CAST, OPS, Spans
-
-_EFFECTS = frozenset({"write", "check", "loop", "when", "break", "index"})
 
 
 def simplify(graph: Graph, target: Target) -> list[Step | Control]:
@@ -47,21 +45,33 @@ def _sources(graph: Graph) -> dict[Node, Node]:
     return sources
 
 
+def _needed(nodes: list[Node], sources: dict[Node, Node]) -> set[Node]:
+    """The effects, and all that they depend on. A write to a local is needed only if some load of it is."""
+    writes: dict[Any, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.op in EFFECTS:
+            variable = node.params.get("variable")
+            writes[variable if variable is not None and variable.role == "local" else None].append(node)
+    needed, pending = set[Node](), writes.pop(None, [])
+    while pending:
+        if (node := pending.pop()) not in needed:
+            needed.add(node)
+            pending += [sources.get(arg, arg) for arg in node.args]
+            pending += writes.pop(node.params["variable"], []) if node.op == "load" else []
+    return needed
+
+
 class _Simplifier:
     def __init__(self, graph: Graph, target: Target) -> None:
         self.target = target
         self.sources = _sources(graph)
         nodes = list(graph.body.walk())
         self.position = {node: i for i, node in enumerate(nodes)}
-        loaded = {node.params["variable"] for node in nodes if node.op == "load" and node not in self.sources}
-        self.last_use: dict[Node, int] = {}  # of the nodes that are needed
-        for node in reversed(nodes):
-            variable = node.params.get("variable")
-            if node.op in _EFFECTS and (variable is None or variable.role != "local" or variable in loaded):
-                self.last_use.setdefault(node, -1)
-            if node in self.last_use:
-                for arg in node.args:
-                    self.last_use.setdefault(self.sources.get(arg, arg), self.position[node])
+        needed = _needed(nodes, self.sources)
+        self.last_use = dict.fromkeys(needed, -1)
+        for node in filter(needed.__contains__, nodes):
+            for arg in node.args:
+                self.last_use[self.sources.get(arg, arg)] = self.position[node]
         self.items: list[Step | Control] = []
         self.views: dict[Node, View] = {}
         self.buffers: dict[Variable, Buffer] = {}
@@ -75,7 +85,7 @@ class _Simplifier:
         for node in block.nodes:
             if node not in self.last_use:
                 continue
-            if node.op in _EFFECTS and node.op != "index":
+            if node.op in EFFECTS and node.op != "index":
                 self.effect(node)
                 continue
             view = self.value(node, *self.args(node)) if 0 not in node.shape else constant(0, node.dtype, node.shape)
@@ -131,11 +141,12 @@ class _Simplifier:
         if (folded := _fold(op, views, dtype)) is not None:
             return folded
         needed = tuple(size if any(view.strides[i] for view in views) else 1 for i, size in enumerate(shape))
-        views = [view._replace(shape=needed) for view in views]
+        order = _memory_order(views, needed)
+        views = [view._replace(shape=needed).permuted(order) for view in views]
         key = self.key(op, dtype, *views)
         if key not in self.known:
-            self.known[key] = self.emit(op, self.temporary(needed, dtype), *views)
-        return self.known[key].broadcast(shape)
+            self.known[key] = self.emit(op, self.temporary(views[0].shape, dtype), *views)
+        return self.known[key].permuted(sorted(range(len(shape)), key=order.__getitem__)).broadcast(shape)
 
     def reduce(self, op: str, x: View, shape: Shape) -> View:
         dtype = INT64 if op == "argmax" else x.dtype
@@ -234,6 +245,8 @@ class _Simplifier:
                 return self.emit("cumsum", self.temporary(shape, node.dtype), args[0], detail=axis)
             case "matmul":
                 return self.matmul(args[0], args[1], shape, params["flips"])
+            case "convolve":
+                return self.convolve(args[0], args[1], shape, params["stride"], params["dilation"])
             case op if op in REDUCTIONS:
                 return self.reduce(op, args[0], shape)
         return self.map(node.op, *args, dtype=node.dtype)
@@ -255,6 +268,28 @@ class _Simplifier:
             inputs, product = plan_product(a, b, out, self.target, self.copy)
             self.emit("matmul", out, *inputs, detail=product)
         return self.known[key]
+
+    def convolve(self, x: View, kernel: View, shape: Shape, stride: Shape, dilation: Shape) -> View:
+        """A matmul whose left operand is a view of the overlapping windows of `x`, and which sums over three axes."""
+        if 0 in kernel.shape:
+            return constant(0, x.dtype, shape)
+        x = x if isinstance(x.source, Buffer) else self.copy(x)
+        if not isinstance(kernel.source, Buffer) or (self.target.lanes > 1 < shape[3] and kernel.strides[3] != 1):
+            kernel = self.copy(kernel, range(4))
+        batch, down, across, channel = x.strides
+        windows = x._replace(shape=shape, strides=(batch, down * stride[0], across * stride[1], 0))
+        depths = list(
+            zip(kernel.shape, (down * dilation[0], across * dilation[1], channel), kernel.strides, strict=False)
+        )
+        order = sorted(range(3), key=lambda axis: -abs(windows.strides[axis]))
+        out = self.temporary(shape, x.dtype, [*order, 3])
+        views = [out, windows, kernel._replace(shape=shape, strides=(0, 0, 0, kernel.strides[3]))]
+        if order != [0, 1, 2]:  # a kernel's gradient, whose axes are short unless they are merged
+            a, b, c = (shape[axis] for axis in order)
+            merged: list[Any] = [view.permuted([*order, 3]).reshaped((a, b * c, shape[3])) for view in views]
+            views = views if None in merged else merged
+        self.emit("matmul", *views, detail=plan_convolution(views[0].shape, depths, self.target, x.dtype))
+        return out
 
     def effect(self, node: Node) -> None:
         inner = [node, *(child for body in node.bodies for child in body.walk())]
@@ -288,6 +323,14 @@ class _Simplifier:
         if spans:
             part, offsets = self.select(part, spans, indices, node.params.get("error", 0))
         self.scatter("scatter", part, value, offsets)
+
+
+def _memory_order(views: list[View], shape: Shape) -> list[int]:
+    """The axes of an elementwise result, outermost first. Images keep their channels last, whatever the shape."""
+    for view in views if len(shape) == 4 and min(shape[1:]) > 1 else ():
+        if view.strides[1] == 1 and 0 < view.strides[3] < view.strides[2]:
+            return [0, 2, 3, 1]
+    return list(range(len(shape)))
 
 
 def _swap_last(view: View) -> View:

@@ -109,6 +109,7 @@ class Product(NamedTuple):
     lane_axis: int | None  # None for an axis of length 1
     row_axis: int | None
     dot: bool  # sum along the vectors, rather than keep a tile of outputs in them
+    outer: tuple[tuple[int, int, int], ...] = ()  # a convolution's other summed axes: the length, and both strides
 
 
 REDUCTIONS = frozenset({"sum", "max", "min", "argmax"})
