@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
 
 from pocketautograd import Generator, Tensor, jit
+from pocketautograd.tree import tensors_of
+from pocketenvs.nesting import choices, listed, over, parts
 from pocketenvs.runner import Runner
 from pocketenvs.simulator import Simulator, State
 
@@ -31,23 +32,24 @@ def check_simulator(simulator: Simulator, steps: int = 50) -> None:
     check_randomness(simulator)
     eager, compiled = Runner(simulator, COPIES), Runner(simulator, COPIES)
 
-    def play(runner: Runner, action: Tensor) -> dict[str, Tensor]:
+    def play(runner: Runner, action: Any) -> dict[str, Tensor]:
         step = runner.step(action)
-        return {"observation": step.obs, "reward": step.reward, "terminated": step.terminated}
+        return {**tensors_of({"observation": step.obs}), "reward": step.reward, "terminated": step.terminated}
 
     play_compiled = jit(lambda action: play(compiled, action))
     rng = Generator(1)
     actions = _Actions(simulator)
-    _check_values(simulator, eager.obs.numpy(), np.zeros(1), "at reset")
+    _check_values(simulator, listed(simulator.observation_space, eager.obs), np.zeros(1), "at reset")
     for number in range(1, steps + 1):
-        if eager.mask is not None and not eager.mask.numpy().any(axis=1).all():
+        if eager.mask is not None and not actions.playable(eager.mask):
             raise SimulatorError(
                 f"{_name(simulator, 'mask')} leaves a live state with no legal action at step {number}."
             )
         action = actions.draw(eager.mask, rng)
         compiled.load_state_dict(eager.state_dict())  # Rounding errors must not add up from step to step.
         expected = play(eager, action)
-        _check_values(simulator, expected["observation"].numpy(), expected["reward"].numpy(), f"at step {number}")
+        seen = [x for name, x in expected.items() if name.startswith("observation")]
+        _check_values(simulator, seen, expected["reward"].numpy(), f"at step {number}")
         try:
             got = play_compiled(action)
         except Exception as error:
@@ -66,16 +68,23 @@ def check_randomness(simulator: Simulator) -> None:
     state = _repeatable(simulator, "reset", lambda rng: simulator.reset(rng, COPIES))
     _check_named(simulator, "reset", state)
     obs = _repeatable(simulator, "observe", lambda rng: simulator.observe(dict(state), rng))
-    _check_tensor(simulator, "observe", "the observation", obs, simulator.observation_space.shape)
-    mask = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state)))
+    try:
+        seen = listed(simulator.observation_space, obs)
+    except (LookupError, TypeError):
+        raise SimulatorError(
+            f"{_name(simulator, 'observe')} must return the parts of {simulator.observation_space}."
+        ) from None
+    for (path, space), part in zip(parts(simulator.observation_space), seen, strict=True):
+        _check_tensor(simulator, "observe", f"the observation{list(path) or ''}", part, space.shape)
+    mask, actions = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state))), _Actions(simulator)
     if mask is not None:
-        if not isinstance(simulator.action_space, spaces.Discrete):
+        if not actions.counts.any():
             raise SimulatorError(f"A mask needs Discrete actions, not {simulator.action_space}.")
-        _check_tensor(simulator, "mask", "the mask", mask, (int(simulator.action_space.n),), flags=True)
-        if not mask.numpy().any(axis=1).all():
+        _check_tensor(simulator, "mask", "the mask", mask, (int(actions.counts.sum()),), flags=True)
+        if not actions.playable(mask):
             raise SimulatorError(f"{_name(simulator, 'mask')} leaves a first state with no legal action.")
 
-    action = _Actions(simulator).draw(mask, Generator(1))
+    action = actions.draw(mask, Generator(1))
     result = _repeatable(
         simulator, "step", lambda rng: simulator.step({k: v[:] for k, v in state.items()}, action, rng)
     )
@@ -96,14 +105,28 @@ class _Actions:
     """Random legal actions, drawn without touching the simulator's own space."""
 
     def __init__(self, simulator: Simulator) -> None:
-        self.single = simulator.action_space
-        self.batch = batch_space(copy.deepcopy(self.single), COPIES)
-        self.batch.seed(0)
+        self.space = simulator.action_space
+        self.counts = np.concatenate([choices(part)[1] for _, part in parts(self.space)])
+        self._random = np.random.default_rng(0)
 
-    def draw(self, mask: Tensor | None, rng: Generator) -> Tensor:
-        if mask is not None and isinstance(self.single, spaces.Discrete):
-            return rng.choice(mask) + int(self.single.start)
-        return Tensor(self.batch.sample())
+    def playable(self, mask: Tensor) -> bool:
+        return all(legal.any(axis=1).all() for legal in self._split(mask))
+
+    def draw(self, mask: Tensor | None, rng: Generator) -> Any:
+        remaining = iter(() if mask is None else self._split(mask))
+
+        def part(space: Any) -> Tensor:
+            (own := copy.deepcopy(space)).seed(int(self._random.integers(2**31)))
+            drawn = np.array([own.sample() for _ in range(COPIES)], space.dtype)
+            for column, (start, count) in enumerate(zip(*choices(space), strict=True)):
+                if count and mask is not None:
+                    drawn.reshape(COPIES, -1)[:, column] = rng.choice(Tensor(next(remaining))).numpy() + start
+            return Tensor(drawn)
+
+        return over(self.space, part)
+
+    def _split(self, mask: Tensor) -> list[np.ndarray]:
+        return np.split(mask.numpy(), np.cumsum(self.counts[self.counts > 0])[:-1], axis=1)
 
 
 def _repeatable(simulator: Simulator, method: str, call: Callable[[Generator], Any]) -> Any:
@@ -152,9 +175,10 @@ def _check_spaces(simulator: Simulator) -> None:
         raise SimulatorError(f"Expected an instance of a Simulator, not {simulator!r}.")
     for attribute in ("observation_space", "action_space"):
         space = getattr(simulator, attribute, None)
-        if not isinstance(space, SPACES):
+        if not all(isinstance(part, SPACES) for _, part in parts(space)):
             raise SimulatorError(
-                f"{_name(simulator, attribute)} must be a Box, Discrete, MultiDiscrete or MultiBinary, not {space!r}."
+                f"{_name(simulator, attribute)} must be a Box, Discrete, MultiDiscrete or MultiBinary, "
+                f"or a Dict or Tuple of them, not {space!r}."
             )
     limit = simulator.max_steps
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
@@ -196,12 +220,11 @@ def _check_same_layout(simulator: Simulator, first: State, after: State) -> None
             )
 
 
-def _check_values(simulator: Simulator, obs: np.ndarray, reward: np.ndarray, when: str) -> None:
-    for row in obs:
-        if not np.isfinite(row).all() or not simulator.observation_space.contains(row):
-            raise SimulatorError(
-                f"{_name(simulator, 'observe')} returned {row} {when}, which is not in {simulator.observation_space}."
-            )
+def _check_values(simulator: Simulator, obs: list[Tensor], reward: np.ndarray, when: str) -> None:
+    for (_, space), part in zip(parts(simulator.observation_space), obs, strict=True):
+        for row in part.numpy():
+            if not np.isfinite(row).all() or not space.contains(row):
+                raise SimulatorError(f"{_name(simulator, 'observe')} returned {row} {when}, which is not in {space}.")
     if not np.isfinite(reward).all():
         raise SimulatorError(f"{_name(simulator, 'step')} returned the rewards {reward} {when}; they must be finite.")
 

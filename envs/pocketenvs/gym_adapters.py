@@ -1,5 +1,6 @@
 """A simulator as a Gymnasium `Env` and as a `VectorEnv`."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -9,7 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from pocketautograd import Program, Tensor, check, when, zeros
+from pocketautograd.tree import map_leaves
 from pocketenvs.arguments import whole
+from pocketenvs.nesting import choices, over
 from pocketenvs.runner import Runner, rules
 from pocketenvs.simulator import Simulator
 
@@ -21,14 +24,16 @@ class _Copies:
 
     def __init__(self, simulator: Simulator, n: int, render_mode: str | None, modes: list[str]) -> None:
         self.runner, self.space = Runner(simulator, n), simulator.action_space
-        self.dtype = np.dtype(self.space.dtype if np.dtype(self.space.dtype).kind == "f" else np.int64)
+        self.nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
         self.info = {name: zeros(x.shape, x.dtype) for name, x in simulator.info(self.runner.values()).items()}
         if self.runner.live_mask is not None:
             self.info["action_mask"] = zeros(self.runner.live_mask.shape, np.int8)  # as Space.sample takes it
         self.program = Program(
             self._tick,
             [self.runner.simulator, rules],
-            action=zeros((n, *(self.space.shape or ())), self.dtype),
+            action=over(
+                self.space, lambda part: zeros((n, *part.shape), part.dtype if part.dtype.kind == "f" else np.int64)
+            ),
             reward=zeros(n),
             stepping=zeros((), bool),
             **{name: zeros(n, bool) for name in ("terminated", "truncated", "ended")},
@@ -46,7 +51,7 @@ class _Copies:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy looks at its own memory."""
         vars(self).update(state)
-        self.arrays = {name: x.data for name, x in {**self.program.buffers, "obs": self.runner.live_obs}.items()}
+        self.arrays = map_leaves(lambda x: x.data, {**self.program.buffers, "obs": self.runner.live_obs})
         self.figures = {name: x.data for name, x in self.info.items()}
 
     def reset(self, rng: np.random.Generator, options: dict[str, Any], which: Any = True) -> None:
@@ -61,31 +66,35 @@ class _Copies:
         self.program()
         self.arrays["ended"][:], self.arrays["stepping"][...] = waiting, True
 
-    def step(self, action: Any, shape: tuple[int, ...]) -> None:
-        """Restart the copies that have ended, and give the others `action`, which must have `shape`."""
+    def step(self, action: Any, batch: tuple[int, ...]) -> None:
+        """Restart the copies that have ended, and give the others `action`, whose shapes start with `batch`."""
         if self.seeded_from is None:
             raise gymnasium.error.ResetNeeded(NOT_RESET)
-        if shape or type(action) not in (int, np.int64):
-            given, kinds = np.asarray(action), "iubf" if self.dtype.kind == "f" else "iub"
-            if given.shape != shape or given.dtype.kind not in kinds:
-                kind = "numbers" if "f" in kinds else "integers"
-                raise ValueError(f"Actions in {self.space} are {kind} of shape {shape} here, not {action!r}.")
-        self.arrays["action"][...] = action
+        if self.nested:
+            over(self.space, partial(_write_action, batch), self.arrays["action"], action)
+        else:
+            _write_action(batch, self.space, self.arrays["action"], action)
         self.program()
 
-    def _tick(self, action: Tensor, stepping: Tensor, ended: Tensor, **outcome: Tensor) -> None:
-        runner, space = self.runner, self.space
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            low, count = (
-                np.asarray(space.start, np.int64),
-                space.n if isinstance(space, spaces.Discrete) else space.nvec,
-            )
-            check(((action >= low) & (action < low + count)) | ~stepping, f"The action is not in {space}.")
-        elif action.dtype.kind == "f":
-            check(action.isfinite() | ~stepping, "The action is NaN or infinite.")
+    def seen(self, copies: int | slice) -> Any:
+        """The observation of one copy, or those of several."""
+        obs = self.arrays["obs"]
+        return obs[copies].copy() if type(obs) is np.ndarray else map_leaves(lambda x: x[copies].copy(), obs)
+
+    def _tick(self, action: Any, stepping: Tensor, ended: Tensor, **outcome: Tensor) -> None:
+        runner = self.runner
+
+        def require_inside(space: Any, part: Tensor) -> None:
+            if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+                low, count = (x.reshape(space.shape) for x in choices(space))
+                check(((part >= low) & (part < low + count)) | ~stepping, f"The action is not in {self.space}.")
+            elif part.dtype.kind == "f":
+                check(part.isfinite() | ~stepping, "The action is NaN or infinite.")
+
+        over(self.space, require_inside, action)
 
         def advance() -> None:
-            step = runner.advance(action.detach(), only=~ended)
+            step = runner.advance(action, only=~ended)
             for name, buffer in outcome.items():
                 buffer.assign(getattr(step, name))
             ended.assign(step.done)
@@ -95,6 +104,15 @@ class _Copies:
         shown = {**runner.simulator.info(runner.values()), "action_mask": runner.mask}
         for name, buffer in self.info.items():
             buffer.assign(shown[name])
+
+
+def _write_action(batch: tuple[int, ...], space: Any, array: np.ndarray, action: Any) -> None:
+    if (shape := batch + space.shape) or type(action) not in (int, np.int64):
+        given, kinds = np.asarray(action), "iubf" if array.dtype.kind == "f" else "iub"
+        if given.shape != shape or given.dtype.kind not in kinds:
+            kind = "numbers" if "f" in kinds else "integers"
+            raise ValueError(f"Actions in {space} are {kind} of shape {shape} here, not {action!r}.")
+    array[...] = action
 
 
 class SimulatorEnv(gymnasium.Env[Any, Any]):
@@ -107,7 +125,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
         self.metadata = {**self.metadata, "render_fps": simulator.render_fps}
         self._copies = _Copies(simulator, 1, render_mode, self.metadata["render_modes"])
-        self.runner, self._shape = self._copies.runner, self.action_space.shape or ()
+        self.runner = self._copies.runner
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=None if seed is None else int(seed))
@@ -117,7 +135,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         arrays = self._copies.arrays
         arrays["ended"][0] = False
-        self._copies.step(action, self._shape)
+        self._copies.step(action, ())
         obs, info = self._show()
         return obs, arrays["reward"].item(), arrays["terminated"].item(), arrays["truncated"].item(), info
 
@@ -142,7 +160,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         info = {}
         for name, values in self._copies.figures.items():
             info[name] = values.item() if values.ndim == 1 else values[0].copy()
-        return self._copies.arrays["obs"][0].copy(), info
+        return self._copies.seen(0), info
 
 
 class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
@@ -174,7 +192,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         if which.shape != (self.num_envs,) or which.dtype != np.bool_:
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {which!r}.")
         self._copies.reset(self.np_random, options, which)
-        return self._copies.arrays["obs"].copy(), self._info(self._everywhere)
+        return self._copies.seen(slice(None)), self._info(self._everywhere)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         arrays, final = self._copies.arrays, {}
@@ -183,11 +201,11 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
                 f"Copies {np.flatnonzero(arrays['ended']).tolist()} have ended. "
                 "With autoreset disabled, call reset(options={'reset_mask': ended}) first."
             )
-        self._copies.step(actions, arrays["action"].shape)
+        self._copies.step(actions, (self.num_envs,))
         if self.autoreset_mode is AutoresetMode.SAME_STEP and (ended := arrays["ended"].copy()).any():
             last = np.full(self.num_envs, None, object)
             for copy in np.flatnonzero(ended):
-                last[copy] = arrays["obs"][copy].copy()
+                last[copy] = self._copies.seen(int(copy))
             final = {
                 "final_obs": last,
                 "_final_obs": ended,
@@ -195,7 +213,11 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
                 "_final_info": ended.copy(),
             }
             self._copies.reset(self.np_random, {}, ended)
-        obs, reward, flags = arrays["obs"].copy(), arrays["reward"].copy(), (arrays["terminated"], arrays["truncated"])
+        obs, reward, flags = (
+            self._copies.seen(slice(None)),
+            arrays["reward"].copy(),
+            (arrays["terminated"], arrays["truncated"]),
+        )
         return obs, reward, flags[0].copy(), flags[1].copy(), self._info(self._everywhere) | final
 
     def render(self) -> tuple[Any, ...] | None:

@@ -6,17 +6,18 @@ import numpy as np
 
 from pocketautograd import Generator, Tensor, ones, when, where, zeros
 from pocketautograd.compiler.frontend.reach import TRUSTED
-from pocketautograd.tree import Stateful
+from pocketautograd.tree import Stateful, map_leaves
+from pocketenvs.nesting import listed, over
 from pocketenvs.simulator import Simulator, State
 
-TRUSTED.update(("gymnasium.spaces", "pocketenvs.runner", "pocketenvs.simulator"))
+TRUSTED.update(("gymnasium.spaces", "pocketenvs.nesting", "pocketenvs.runner", "pocketenvs.simulator"))
 
 
 class Step(NamedTuple):
     """What one step did to each of `n` copies, before any was restarted."""
 
-    obs: Tensor
-    """(n, *shape): the next observation, which is the true last one where the episode ended."""
+    obs: Any
+    """(n, *shape), nested for a Dict or Tuple: the next observation, the true last one where the episode ended."""
     reward: Tensor
     """(n,) float32."""
     terminated: Tensor
@@ -53,16 +54,16 @@ class Runner(Stateful):
         self._stream = stream
         first = simulator.reset(self.rng, n)
         self.state: State = {name: _variable(value) for name, value in first.items()}
-        self.live_obs = _variable(self._observe(first))
+        self.live_obs = map_leaves(_variable, self._observe(first))
         mask = simulator.mask(_copied(first))
         self.live_mask = None if mask is None else _variable(mask)
         self.returns = zeros((n,), np.float64)
         self.lengths = zeros((n,), np.int64)
 
     @property
-    def obs(self) -> Tensor:
+    def obs(self) -> Any:
         """What to act on now: (n, *shape), in the space's dtype. A later step doesn't change it."""
-        return self.live_obs.detach()
+        return map_leaves(Tensor.detach, self.live_obs)
 
     @property
     def mask(self) -> Tensor | None:
@@ -73,17 +74,17 @@ class Runner(Stateful):
         """A copy of the state, which a world may change in place."""
         return _copied(self.state)
 
-    def step(self, action: Tensor) -> Step:
+    def step(self, action: Any) -> Step:
         """Apply `action` (n, *action shape), then restart the copies that ended."""
         step = self.advance(action)
         self.restart(step.done)
         return step
 
-    def advance(self, action: Tensor, only: Tensor | None = None) -> Step:
+    def advance(self, action: Any, only: Tensor | None = None) -> Step:
         """Apply `action` and restart nothing. With `only`, (n,) bool, the other copies stay as they are."""
         simulator = self.simulator
         before = self.values()
-        state, reward, terminated = simulator.step(self.values(), action.detach(), self.rng)
+        state, reward, terminated = simulator.step(self.values(), map_leaves(Tensor.detach, action), self.rng)
         if state.keys() != before.keys():
             raise ValueError(f"step returned the state {sorted(state)}, but reset returned {sorted(before)}.")
         lengths = self.lengths + 1
@@ -101,7 +102,7 @@ class Runner(Stateful):
         returns = self.returns + reward.astype(np.float64)
         obs, mask = self._observe(state), simulator.mask(_copied(state))
         if only is not None:
-            obs = _choose(only, obs, self.live_obs)
+            obs = over(simulator.observation_space, lambda _, new, old: _choose(only, new, old), obs, self.live_obs)
         step = Step(obs, reward, terminated, truncated, mask, simulator.info(_copied(state)), returns, lengths)
         for variable, value in self._pair(state, obs, mask, returns, lengths):
             variable.assign(value)
@@ -132,7 +133,12 @@ class Runner(Stateful):
 
     def refresh(self) -> None:
         """Observe again, after the state or the world has been changed from outside."""
-        self.live_obs.assign(self._observe(self.state))
+        over(
+            self.simulator.observation_space,
+            lambda _, old, new: old.assign(new),
+            self.live_obs,
+            self._observe(self.state),
+        )
         mask = self.simulator.mask(self.values())
         if self.live_mask is not None and mask is not None:
             self.live_mask.assign(mask)
@@ -145,15 +151,17 @@ class Runner(Stateful):
         totals = {"returns": self.returns, "lengths": self.lengths}
         return {"state": self.state, "obs": self.live_obs, **totals, "rng": self.rng.state, "mask": self.live_mask}
 
-    def _observe(self, state: State) -> Tensor:
-        return self.simulator.observe(_copied(state), self.rng).astype(np.dtype(self.simulator.observation_space.dtype))
+    def _observe(self, state: State) -> Any:
+        seen = self.simulator.observe(_copied(state), self.rng)
+        return over(self.simulator.observation_space, lambda space, x: x.astype(space.dtype), seen)
 
     def _pair(
-        self, state: State, obs: Tensor, mask: Tensor | None, returns: Tensor, lengths: Tensor
+        self, state: State, obs: Any, mask: Tensor | None, returns: Tensor, lengths: Tensor
     ) -> list[tuple[Tensor, Tensor]]:
         """Match each live tensor with its new value."""
         pairs = [(self.state[name], value) for name, value in state.items()]
-        pairs += [(self.live_obs, obs), (self.returns, returns), (self.lengths, lengths)]
+        pairs += zip(*(listed(self.simulator.observation_space, side) for side in (self.live_obs, obs)), strict=True)
+        pairs += [(self.returns, returns), (self.lengths, lengths)]
         if self.live_mask is not None and mask is not None:
             pairs.append((self.live_mask, mask))
         return [(variable, value.astype(variable.dtype)) for variable, value in pairs]

@@ -19,10 +19,10 @@ class Simulator(ABC):
     """
 
     observation_space: Space[Any]
-    """One copy's observation: a Box, Discrete, MultiDiscrete or MultiBinary."""
+    """One copy's observation: a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."""
 
     action_space: Space[Any]
-    """One copy's action."""
+    """One copy's action. A Dict's or a Tuple's arrives as a dict or tuple of tensors, as observations are returned."""
 
     max_steps: int | None = None
     """An episode is truncated after this many steps; None for no limit."""
@@ -35,15 +35,15 @@ class Simulator(ABC):
         """Return the first state of `n` episodes, each tensor shaped (n, ...)."""
 
     @abstractmethod
-    def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+    def step(self, state: State, action: Any, rng: Generator) -> tuple[State, Tensor, Tensor]:
         """Apply `action` (n, *action shape). Return the next state, the reward (n,) and terminated (n,) bool."""
 
     @abstractmethod
-    def observe(self, state: State, rng: Generator) -> Tensor:
+    def observe(self, state: State, rng: Generator) -> Any:
         """Return what the agent sees, shaped (n, *observation shape)."""
 
     def mask(self, state: State) -> Tensor | None:
-        """Return the legal actions as (n, actions) bool, or None if all are always legal."""
+        """Return the legal actions as (n, actions) bool, with several choices end to end; None if all are legal."""
         return None
 
     def info(self, state: State) -> dict[str, Tensor]:

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from pocketrl.agent import Agent
     from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, load, make_agent
     from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
+    from pocketrl.loops.episodes import Episode
     from pocketrl.loops.evaluation import Evaluation
-    from pocketrl.loops.game import Episode
     from pocketrl.loops.history import History, Progress
 
 __all__ = [
@@ -36,7 +36,7 @@ _MODULES = {
     "agent": ("Agent",),
     "agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "load", "make_agent"),
     "loops.evaluation": ("Evaluation",),
-    "loops.game": ("Episode",),
+    "loops.episodes": ("Episode",),
     "loops.history": ("History", "Progress"),
 }
 

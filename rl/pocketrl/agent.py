@@ -25,14 +25,19 @@ from pocketrl.files import atomic, checkpoint, snapshot
 from pocketrl.learner import RECENT_EPISODES, Learner
 from pocketrl.loops import reporters
 from pocketrl.loops.attachment import Attachment, SavedEpisodes
+from pocketrl.loops.batches import Batches
 from pocketrl.loops.display import Meter, display
+from pocketrl.loops.episodes import Episode, Performance
 from pocketrl.loops.evaluation import Evaluation, evaluate
-from pocketrl.loops.game import Episode, Game
+from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
 from pocketrl.loops.staging import View
 from pocketrl.loops.training import Callback, Run
+from pocketrl.networks.encoders import Encoded
 from pocketrl.networks.factory import Factory
 from pocketrl.settings import declared
+from pocketrl.spaces.actions import actions_of
+from pocketrl.spaces.observations import Observations
 from pocketrl.validation import number
 
 if TYPE_CHECKING:
@@ -79,12 +84,20 @@ class Agent:
         network: Factory | None = None,
         **settings: Any,
     ) -> None:
-        chosen, seed = self.algorithm.Settings.of(settings), secrets.randbits(32) if seed is None else seed
+        given = self.algorithm.Settings.of(settings)
+        seen = Observations(
+            observation_space, network is None and ("channels" not in settings or bool(given.channels)), given.max_items
+        )
+        for name in seen.unread:
+            warnings.warn(f"The agent can't read text, so it leaves obs{name} out.", stacklevel=1)
+        chosen = self.algorithm.Settings.of(self.algorithm.defaults(seen, actions_of(action_space)) | settings)
+        seed = secrets.randbits(32) if seed is None else seed
         self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
 
     def _hold(self, learner: Learner) -> None:
         self._learner, self._lock = learner, learner.lock
         self._game, self._attachment, self.history = Game(learner), Attachment(learner), History()
+        self._batches = Batches(learner)
         self.observation_space, self.action_space = learner.observations.space, learner.actions.space
 
     @classmethod
@@ -201,6 +214,14 @@ class Agent:
             self._game.temperature.data[...] = number("temperature", temperature)
             return self._game.policy("sample", obs, mask)
 
+    def batch_policy(self, observations: Any, masks: Any = None, temperature: float = 0) -> Any:
+        """`policy` for many characters in one native call. Both come batched as a vector environment has them.
+
+        `observations` may also be a list.
+        """
+        with self._lock:
+            return self._batches.policy(observations, masks, temperature and number("temperature", temperature))
+
     def act(self, obs: Any, mask: Any = None) -> Any:
         """An action to learn from: as `policy`, but by the latest weights, and exploring."""
         with self._lock:
@@ -228,9 +249,11 @@ class Agent:
         with self._lock:
             self._game.observe(obs, action, reward, next_obs, (terminated, truncated), mask, next_mask)
 
-    def episode(self) -> Episode:
-        """Open an episode for one character or seat."""
-        return Episode(self._game)
+    def episode(self, learn: bool = True, temperature: float = 0) -> Episode:
+        """Open an episode for one character or seat. Without `learn`, it acts as `policy` does at `temperature`."""
+        if learn and temperature:
+            raise UsageError("An episode that learns explores in its own way; pass learn=False with a temperature.")
+        return Episode(self._game) if learn else Performance(self._game, number("temperature", temperature))
 
     def update(self, budget_ms: float | None = None) -> int:
         """Do the updates that are due, as far as they fit in `budget_ms` but at least one. Returns how many."""
@@ -304,7 +327,7 @@ class Agent:
         if masks is None:
             return obs, None
         rows = np.ones((len(obs), self._learner.actions.mask_width), bool)
-        self._learner.actions.write_mask(rows, np.asarray(masks))
+        self._learner.actions.write_masks(rows, masks)
         return obs, Tensor(rows)
 
     def activations(self, obs: Any) -> list[Array]:
@@ -313,8 +336,11 @@ class Agent:
         view.write_obs(obs)
         with self._lock, no_grad():
             self._learner.edits.follow()
-            features, network = (policy := self._learner.policy()).features(view.obs), policy.network
-            layers = network.activations(features) if isinstance(network, nn.MLP) else [network(features)]
+            features, network = (
+                self._learner.perceive(policy := self._learner.policy(), view.obs, None)[0],
+                policy.network,
+            )
+            layers = network.activations(features) if isinstance(network, nn.MLP | Encoded) else [network(features)]
         return [layer.numpy()[0] for layer in (features, *layers)]
 
     # Changing and keeping
@@ -369,7 +395,7 @@ class Agent:
             return loop
 
     def _recompile(self) -> None:
-        for owner in filter(None, (self._game, self._attachment.loop)):
+        for owner in filter(None, (self._game, self._batches, self._attachment.loop)):
             owner.programs.clear()
 
     def _snapshot(self, policy_only: bool) -> snapshot.Snapshot:

@@ -50,7 +50,7 @@ class Edits:
     def roots(self, learning: bool) -> list[Any]:
         """What holds all the Python state behind acting, or behind learning too."""
         if not self.own_code and not learning:
-            return [self._algorithm.network]
+            return [self._algorithm.network, self._algorithm.core]
         methods = ("distribution", "explore", "scores", "features", *("store", "due", "improve") * learning)
         return [getattr(self._algorithm, name) for name in methods]
 

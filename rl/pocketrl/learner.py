@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import Generator, Setting, Stateful, Tensor, check, loop, maximum, no_grad, when, where, zeros
-from pocketautograd.tree import substituted, tensors_of
+from pocketautograd import Generator, Setting, Stateful, Tensor, check, loop, maximum, nn, no_grad, when, where, zeros
+from pocketautograd.tree import substituted, tensors_of, walk
 from pocketrl import limits
 from pocketrl.algorithms.base import DIVERGED, Algorithm
 from pocketrl.edits import Edits
@@ -20,6 +20,7 @@ from pocketrl.experience.table import Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.networks.average import WeightAverage
 from pocketrl.networks.factory import Factory
+from pocketrl.networks.memory import Memory
 from pocketrl.settings import Settings, declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
@@ -42,7 +43,8 @@ class Learner(Stateful):
         seed: int,
         network: Factory | None,
     ) -> None:
-        self.observations, self.actions = Observations(observation_space), actions_of(action_space)
+        self.observations = Observations(observation_space, bool(settings.channels), settings.max_items)
+        self.actions = actions_of(action_space)
         if (demand := self.actions.demand) not in kind.accepts:
             batched = " For a vector environment, pass its single_action_space." if demand == "MultiDiscrete" else ""
             raise UsageError(
@@ -53,7 +55,7 @@ class Learner(Stateful):
         self.settings, self.seed, self.factory = settings, seed, network
         self._mask_columns = self.observations.mask_columns(self.actions.mask_width)
         self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
-        self.recent_returns, self.stream = zeros(RECENT_EPISODES, np.float64), Streams(1, self.observations)
+        self.recent_returns = zeros(RECENT_EPISODES, np.float64)
         self.sampler = Generator(seed, SAMPLING_STREAM)
 
         view = copy.copy(settings)  # the algorithm's, with tensors for the live numbers
@@ -63,7 +65,9 @@ class Learner(Stateful):
         with _attributes_read(view) as read:
             self.algorithm = algorithm = kind(self.observations, self.actions, view, seed, network)
             algorithm.build()
-        self._fixed = read - self._live.keys()
+        self._fixed = (read | {"channels", "max_items"}) - self._live.keys()
+        self.memory = Memory(settings.frames, self.observations.width, algorithm.core.units if algorithm.core else 0)
+        self.stream = self.new_streams(1)
         self.streams, algorithm.experience = settings.n_envs, self._experience(settings.n_envs)
         self._acting = self._policy_attributes()
         self.average: WeightAverage | None = None
@@ -72,6 +76,10 @@ class Learner(Stateful):
         self.edits = Edits(algorithm, self, self._policy_weights().values(), self.adopt_weights)
         if network is not None or self.edits.own_code:
             self.edits.expect()
+
+    def new_streams(self, n: int) -> Streams:
+        """For `n` environments or characters, each at the start of an episode."""
+        return Streams(n, self.observations, self.settings.frames, self.memory.width)
 
     # Acting
 
@@ -89,43 +97,68 @@ class Learner(Stateful):
         return obs[:, self._mask_columns] != 0 if mask is None else mask & (obs[:, self._mask_columns] != 0)
 
     @no_grad()
-    def choose(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Checked actions to train with and, from an on-policy algorithm, their log-probabilities."""
-        mask, features = self.check_state(obs, mask), self.algorithm.features(obs)
+    def choose(self, obs: Tensor, mask: Tensor | None, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Checked actions to train with and, from an on-policy algorithm, their log-probabilities.
+
+        `memory` stays as it is, until the step is recorded.
+        """
+        mask, features = self.check_state(obs, mask), self.perceive(self.algorithm, obs, memory)[0]
         action = self._decoded(self.algorithm.choose(features, mask), len(obs), mask, DIVERGED, Diverged)
         return action, self.algorithm.log_prob(features, mask, self.actions.encode(action))
 
     @no_grad()
     def best_action(
-        self, obs: Tensor, mask: Tensor | None, temperature: Tensor | float | None = None, rng: Generator | None = None
+        self,
+        obs: Tensor,
+        mask: Tensor | None,
+        memory: Tensor | None = None,
+        temperature: Tensor | float | None = None,
+        rng: Generator | None = None,
     ) -> Tensor:
-        """The policy's checked actions: its best, or else drawn at a `temperature`."""
+        """The policy's checked actions: its best, or else drawn at a `temperature`. `memory` takes in `obs`."""
         mask, policy = self.check_state(obs, mask), self.policy()
-        options = policy.distribution(policy.features(obs), mask)
+        features, remembered = self.perceive(policy, obs, memory)
+        options = policy.distribution(features, mask)
         coded = options.mode() if temperature is None else options.sample(rng or self.sampler, temperature)
-        return self._decoded(
+        action = self._decoded(
             coded, len(obs), mask, "the observation is so large that the network overflows", UsageError
         )
+        if memory is not None:
+            memory.assign(remembered)
+        return action
 
     @no_grad()
-    def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+    def scores(self, obs: Tensor, mask: Tensor | None, memory: Tensor | None = None) -> Tensor:
         """The policy's Q-values or probabilities [n, actions]."""
         if not self.actions.mask_width:
             raise UsageError("Box actions have no scores; policy() gives the action and values() the state's value.")
-        return (policy := self.policy()).scores(policy.features(obs), self.legal(obs, mask))
+        return (policy := self.policy()).scores(self.perceive(policy, obs, memory)[0], self.legal(obs, mask))
 
     @no_grad()
     def values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
         source = self.policy() if self.actions.mask_width and self.experience.overwrites else self.algorithm
-        return source.value(source.features(obs), self.legal(obs, mask))
+        return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))
+
+    def perceive(self, algorithm: Algorithm, obs: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """What the networks of `algorithm` see, and the memory afterwards."""
+        if not self.memory.width:
+            return algorithm.features(obs), None
+        if memory is None:
+            raise UsageError(
+                "This agent has memory, so one observation isn't enough. For each character, "
+                "make `life = agent.episode(learn=False)` as its episode starts, and call life.act(obs)."
+            )
+        features = algorithm.features(frames := self.memory.stacked(memory, obs), self.memory.state(memory))
+        return features, self.memory.after(frames, features[:, -algorithm.core.units :] if algorithm.core else None)
 
     def policy(self) -> Algorithm:
-        """The algorithm as it ships: over the averaged weights, if there are any."""
-        if self.average is None:
-            return self.algorithm
-        policy = copy.copy(self.algorithm)
-        vars(policy).update(substituted({name: vars(policy)[name] for name in self._acting}, self.average.stand_ins))
+        """The algorithm as it ships: in `eval` mode, and over the averaged weights if there are any."""
+        policy, stand_ins = copy.copy(self.algorithm), self.average.stand_ins if self.average else {}
+        vars(policy).update(acting := substituted({name: vars(policy)[name] for name in self._acting}, stand_ins))
+        for _, member in walk(acting):
+            if isinstance(member, nn.Module):
+                member.training = False
         return policy
 
     def _decoded(self, coded: Tensor, n: int, mask: Tensor | None, complaint: str, error: type[Exception]) -> Tensor:
@@ -159,7 +192,16 @@ class Learner(Stateful):
     def record(self, step: Transitions, streams: Streams) -> None:
         """Store one checked transition from each stream, and count the episodes that end."""
         masks: Any = {"mask": self.legal(step.obs, step.mask), "next_mask": self.legal(step.next_obs, step.next_mask)}
-        self.algorithm.store(step._replace(action=self.actions.encode(step.action), **masks), streams)
+        stored = step._replace(action=self.actions.encode(step.action), **masks)
+        if (memory := streams.memory) is not None:
+            frames, remembered = (
+                self.memory.stacked(memory, step.obs),
+                self.perceive(self.algorithm, step.obs, memory)[1],
+            )
+            following = self.memory.following(frames, step.next_obs)
+            stored = stored._replace(obs=frames, next_obs=following, state=self.memory.state(memory))
+            memory.assign(remembered if step.valid is None else where(step.valid.unsqueeze(1), remembered, memory))
+        self.algorithm.store(stored, streams)
         self.algorithm.steps += len(step.reward) if step.valid is None else step.valid.sum()
         done, reward = step.terminated | step.truncated, step.reward
         if step.valid is not None:
@@ -245,10 +287,13 @@ class Learner(Stateful):
         old, new = self.experience, self._experience(streams)
         layouts = [{name: x.shape for name, x in table.state_dict().items()} for table in (old, new)]
         if not empty and layouts[0] == layouts[1]:
-            vars(new).update({name: value for name, value in vars(old).items() if not isinstance(value, int)})
+            vars(new).update(
+                {name: x for name, x in vars(old).items() if name.startswith("_") or not isinstance(x, int)}
+            )
         else:
             new.first.assign(old.first + old.count)  # so that no stream's serial number names a row of the new table
         self.streams, self.algorithm.experience = streams, new
+        self.stream.cut(empty)
 
     def adopt_weights(self) -> None:
         """Make the average and the target networks equal the live weights."""
@@ -258,7 +303,7 @@ class Learner(Stateful):
 
     def _experience(self, streams: int) -> Table:
         table = self.algorithm.make_experience(streams)
-        units = self.observations.inputs + sum(self.settings.hidden) + self.actions.outputs
+        units = self.algorithm.inputs + sum(self.settings.hidden) + self.actions.outputs
         size = max(table.batch_size, streams) * units
         limits.require(size, limits.ACTIVATIONS, "One batch would hold {} activations", "make it or hidden smaller")
         return table
@@ -268,10 +313,17 @@ class Learner(Stateful):
         algorithm, width = self.algorithm, self.actions.mask_width
         if not hasattr(algorithm, "network"):
             raise UsageError(f"{type(algorithm).__name__}.build must set self.network, the network that acts.")
+        trained = {id(x) for optimizer in algorithm._optimizers for x in optimizer.parameters}
+        if algorithm.core and id(algorithm.core.parameters()[0]) not in trained:
+            raise UsageError(f"To be recurrent, {type(algorithm).__name__}.build must optimise self.core.parameters().")
         with _attributes_read(algorithm) as read, no_grad():
             algorithm.distribution(zeros((1, algorithm.inputs)), ~zeros((1, width), bool) if width else None)
         read -= {"settings", "rng", "experience"}
-        return [name for name, x in vars(algorithm).items() if name in (*read, "network", "scaling") and tensors_of(x)]
+        return [
+            name
+            for name, x in vars(algorithm).items()
+            if name in (*read, "network", "scaling", "core") and tensors_of(x)
+        ]
 
     def _policy_tensors(self) -> dict[str, Tensor]:
         read = set(map(id, tensors_of([vars(self.algorithm)[name] for name in self._acting]).values()))

@@ -81,6 +81,11 @@ class Settings:
     hidden: tuple[int, ...] = setting((64, 64), "Units in each hidden layer.", 1, 2**20)
     activation: str = setting("relu", f"Of the hidden layers: {', '.join(ACTIVATIONS)}.")
     layer_norm: bool = setting(False, "Normalise each hidden layer.")
+    channels: tuple[int, ...] = setting(
+        (), "Channels of each convolution, for images. By default, they follow from the image's size.", 1, 4096
+    )
+    frames: int = setting(1, "How many of the latest observations the agent sees.", 1, 256)
+    max_items: int = setting(32, "The longest Sequence that an observation may hold.", 1, 4096)
     lr: float = setting(1e-3, "Adam's learning rate, at the start.", live=True)
     lr_halflife: int = setting(0, "Steps until lr has halved, on its way to a tenth. 0: constant.", live=True)
     max_grad_norm: float = setting(10.0, "Longer gradients are scaled down to this length. 0: never.")

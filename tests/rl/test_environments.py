@@ -149,7 +149,7 @@ def test_a_bad_part_of_a_dict_is_named(tiny):
         for call in (agent.train, lambda agent=agent, env=env: agent.policy(env.reset()[0])):
             with pytest.raises(UsageError, match=words):
                 call()
-    with pytest.raises(UsageError, match=r"Text .*'mission'"):
+    with pytest.raises(UsageError, match=r"'mission'.*holds no numbers"):
         DQN(spaces.Dict(mission=spaces.Text(9)), spaces.Discrete(2))
 
 

@@ -8,12 +8,13 @@ from pocketautograd import Generator, Setting, Tensor, jit
 from pocketrl.experience.priorities import ALPHA, BETA, FLOOR, Priorities
 from pocketrl.experience.replay import Replay
 from pocketrl.experience.rollout import Rollout
-from pocketrl.experience.table import transition_columns
+from pocketrl.experience.table import Packing, transition_columns
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 
-SPACES = Observations(spaces.Box(0, 99, (1,))), actions_of(spaces.Discrete(2))
+OBSERVATIONS, ACTIONS = Observations(spaces.Box(0, 99, (1,))), actions_of(spaces.Discrete(2))
+PACKING = Packing(OBSERVATIONS, 1)
 
 
 def add(memory, streams, places, rewards, terminated=False, truncated=False, valid=None):
@@ -36,7 +37,7 @@ def sampled(memory, n_step):
 
 
 def test_n_step_returns_stop_at_either_ending_and_keep_streams_apart(backend):
-    memory, streams = Replay(100, transition_columns(*SPACES, "next_mask")), Streams(2, SPACES[0])
+    memory, streams = Replay(100, transition_columns(ACTIONS, "next_mask"), PACKING), Streams(2, OBSERVATIONS, 1, 0)
     add(memory, streams, [0, 10], [1, 100])
     add(memory, streams, [1, 11], [2, 200], terminated=[True, False], truncated=[False, True])
     add(memory, streams, [5, 15], [4, 400], valid=[True, False])
@@ -54,9 +55,9 @@ def test_n_step_returns_stop_at_either_ending_and_keep_streams_apart(backend):
 
 def test_a_stream_whose_last_row_was_overwritten_links_to_nothing():
     memory, slow, fast = (
-        Replay(3, transition_columns(*SPACES, "next_mask")),
-        Streams(1, SPACES[0]),
-        Streams(1, SPACES[0]),
+        Replay(3, transition_columns(ACTIONS, "next_mask"), PACKING),
+        Streams(1, OBSERVATIONS, 1, 0),
+        Streams(1, OBSERVATIONS, 1, 0),
     )
     add(memory, slow, [50], [1000])
     for place in range(4):
@@ -70,13 +71,15 @@ def test_a_stream_whose_last_row_was_overwritten_links_to_nothing():
     [(1.0, [2, 16.5, 2, 13, 6, 44]), (0.0, [1.5, 15.5, 2, 13, 6, 44]), (0.5, [1.75, 16, 2, 13, 6, 44])],
 )
 def test_lambda_returns_bootstrap_from_the_true_last_observation(backend, gae_lambda, targets):
-    memory, streams = Rollout(6, transition_columns(*SPACES, "mask")), Streams(2, SPACES[0])
+    memory, streams = Rollout(6, transition_columns(ACTIONS, "mask"), PACKING), Streams(2, OBSERVATIONS, 1, 0)
     add(memory, streams, [0, 10], [1, 10])
     add(memory, streams, [1, 11], [2, 7], terminated=[True, False], truncated=[False, True])
     add(memory, streams, [3, 7], [4, 40])
     add(memory, streams, [4, 8], [999, 999])  # the rollout is full
     gamma = Setting(0.5)
-    jit(lambda: memory.estimate(lambda obs: obs[:, 0], gamma, gae_lambda))()  # a place is worth its own number
+    jit(
+        lambda: memory.estimate(lambda rows, name: memory[name][rows][:, 0], gamma, gae_lambda)
+    )()  # a place is worth its own number
     assert memory["target"].tolist()[1:] == targets
     assert memory["advantage"].tolist()[1:] == (np.array(targets) - [0, 10, 1, 11, 3, 7]).tolist()
 

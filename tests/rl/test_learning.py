@@ -72,7 +72,7 @@ def test_a_flat_reward_does_not_drag_a_clipped_policy(tiny):
     agent = tiny.small("reinforce", action_space=spaces.Box(-1, 1, (1,)), keep_best=False, normalize=False)
     agent.network.layers[-1].bias.assign(0.9)
     obs = agent.learner.stream.obs.broadcast_to(20_000, 1)
-    action = agent.learner.choose(obs, None)[0]
+    action = agent.learner.choose(obs, None, None)[0]
     assert 0.3 < float((action == 1).mean()) < 0.6
     agent.learner.algorithm.distribution(obs, None).log_prob(action).mean().backward()
     assert abs(agent.network.layers[-1].bias.grad.item()) < 0.03

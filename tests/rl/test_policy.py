@@ -113,11 +113,12 @@ class Noisy(nn.Linear):
         return y + self.rng.normal(y.shape) if self.training else y
 
 
-def test_eval_mode_takes_effect(tiny, backend):
-    agent = tiny.small("dqn", network=Noisy)
-    assert agent.scores(ZERO).tolist() != agent.scores(ZERO).tolist()
-    agent.network.eval()
+def test_the_policy_is_in_eval_mode_and_training_in_the_networks_own(tiny, backend):
+    agent = tiny.small("dqn", network=Noisy, explore_steps=0, epsilon_end=0)
     assert agent.scores(ZERO).tolist() == agent.scores(ZERO).tolist() == agent.network.bias.tolist()
+    assert len({agent.act(ZERO) for _ in range(30)}) == 2
+    agent.network.eval()
+    assert {agent.act(ZERO) for _ in range(30)} == {agent.policy(ZERO)}
 
 
 def test_a_policy_only_actor_is_not_led_by_its_new_critics(tmp_path):

@@ -42,13 +42,15 @@ def test_nested_observations_are_packed_in_order_and_encoded():
     observations, row = Observations(NESTED), np.zeros(5, np.float32)
     observations.writer(row)({"b": [0, 1], "a": (0, [[7], [8]])})
     assert row.tolist() == [0, 7, 8, 0, 1]
-    assert observations.features(Tensor(row[None]), None).tolist() == [[0, 1, 7, 8, 0, 1]]
+    assert observations.encoded(Tensor(row[None]), None).tolist() == [[0, 1, 7, 8, 0, 1]]
 
 
 def test_images_are_stored_as_bytes_and_the_default_replay_is_capped():
-    agent = DQN(spaces.Box(0, 255, (84, 84), np.uint8), spaces.Discrete(2), hidden=(4,))
-    assert agent.learner.experience["obs"].dtype == np.uint8
-    assert 200e6 < 2 * agent.learner.experience["obs"].size <= 256 * 2**20
+    space = spaces.Box(0, 255, (84, 84), np.uint8)
+    twice = DQN(space, spaces.Discrete(2), hidden=(4,), share_frames=False).learner.experience["obs"]
+    assert twice.dtype == np.uint8 and 200e6 < 2 * twice.size <= 256 * 2**20
+    (once,) = DQN(space, spaces.Discrete(2), hidden=(4,), frames=4).learner.experience.rings
+    assert once.dtype == np.uint8 and once.shape[1] == 84 * 84 and 1e9 < once.size <= 1.02 * 2**30
 
 
 @pytest.mark.parametrize(
@@ -69,9 +71,10 @@ def test_several_choices_at_once(tiny, space, best):
     ("make", "words"),
     [
         (lambda: DQN(spaces.Text(4), spaces.Discrete(2)), "Text observations"),
-        (lambda: DQN(spaces.Tuple([spaces.Sequence(spaces.Discrete(2))]), spaces.Discrete(2)), "Sequence"),
-        (lambda: PPO(spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2)])), "Tuple actions"),
-        (lambda: PPO(spaces.Discrete(2), spaces.Box(0, 5, (1,), np.int64)), "Box of int64"),
+        (lambda: DQN(spaces.Sequence(spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2)), "Sequence"),
+        (lambda: PPO(spaces.Discrete(2), spaces.Tuple([spaces.Text(2)])), "Text actions"),
+        (lambda: SAC(spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)])), "use PPO"),
+        (lambda: DQN(spaces.Discrete(2), spaces.Discrete(2), recurrent=True), "of PPO and REINFORCE"),
         (lambda: DQN(spaces.Discrete(2), spaces.Box(0, 1)), "use SAC, PPO or REINFORCE"),
         (lambda: SAC(spaces.Discrete(2), spaces.Discrete(2)), "use DQN, PPO or REINFORCE"),
         (lambda: SAC(spaces.Discrete(2), spaces.Box(0, np.inf)), "unbounded.*use PPO"),

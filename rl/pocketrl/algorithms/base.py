@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from pocketautograd import Generator, Stateful, Tensor, check, maximum, nn, optim, when, where
 from pocketrl.errors import Diverged, UsageError
-from pocketrl.experience.table import Table
+from pocketrl.experience.table import Packing, Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.networks import factory
 from pocketrl.networks.average import blend
 from pocketrl.networks.distributions import Distribution
+from pocketrl.networks.memory import Recurrent
 from pocketrl.settings import Settings
 from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.features import Features
 from pocketrl.spaces.observations import Observations
-from pocketrl.spaces.scaling import ObservationStatistics, RewardStatistics, Scaling
+from pocketrl.spaces.scaling import RewardStatistics
 
 M = TypeVar("M")
 
@@ -45,23 +46,31 @@ class Algorithm(Stateful):
     average_every: ClassVar[int] = 1  # updates between refreshes of the policy's averaged weights
     default_steps: ClassVar[int] = 100_000
     network: nn.Module  # the one that acts
+    core: Recurrent | None = None
     experience: Any
 
     def __init__(
         self, observations: Observations, actions: Actions, settings: Any, seed: int, network: factory.Factory | None
     ) -> None:
-        self.observations, self.actions, self.inputs = observations, actions, observations.inputs
+        self.observations, self.actions, self._features = observations, actions, Features(observations, settings.frames)
+        self.inputs, self.blocks, self.scaling = self._features.inputs, self._features.blocks, self._features.scaling
+        self.packing = Packing(observations, settings.frames)
         self.settings, self.rng = settings, Generator(seed)
         self.steps, self.updates, self.exploring_since, self.critic_warmup = (counter() for _ in range(4))
-        low, high = observations.bounds()
-        self.scaling = Scaling(observations.width, observations.dtype)
-        self.statistics = ObservationStatistics((high - low) / 2, observations.dtype) if observations.scaled else None
         self.rewards, self._normalize = RewardStatistics(), settings.normalize
         self._seed, self._factory, self._networks_made = seed, network, 0
         self._targets: list[tuple[Any, Any]] = []
         self._optimizers: list[optim.Optimizer] = []
 
     # What an algorithm writes
+
+    @classmethod
+    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        """The settings that suit these spaces better than their declared defaults do."""
+        sides = [max(group.grid) for group in observations.groups if group.kind == "image"]
+        if not sides:
+            return {}
+        return {"channels": (16,) if max(sides) <= 14 else (16, 32), "hidden": (128,)}
 
     def build(self) -> None:
         """Make `network`, and any other networks and optimisers."""
@@ -85,8 +94,9 @@ class Algorithm(Stateful):
 
     def scores(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         """What discrete actions are chosen by [n, actions]: by default, their probabilities."""
-        probabilities: Tensor = self.distribution(obs, mask).log_probs.exp()  # type: ignore[attr-defined]
-        return probabilities if probabilities.ndim == 2 else self.actions.join(probabilities)  # type: ignore[attr-defined]
+        policy, actions = (getattr(x, "choices", x) for x in (self.distribution(obs, mask), self.actions))
+        probabilities: Tensor = policy.log_probs.exp()  # type: ignore[union-attr]
+        return probabilities if probabilities.ndim == 2 else actions.join(probabilities)  # type: ignore[union-attr]
 
     def epsilon(self) -> Tensor | None:
         """The present share of random actions, if there is such a thing."""
@@ -95,18 +105,20 @@ class Algorithm(Stateful):
     def members(self) -> dict[str, Any]:
         """The names of its state in a file. What isn't declared here goes by `own.` and its attribute's name."""
         counts = {"steps": self.steps, "updates": self.updates, "exploring_since": self.exploring_since}
-        scales = {"scaling": self.scaling, "statistics": self.statistics, "rewards": self.rewards}
+        scales = {"scaling": self.scaling, **self._features.members(), "rewards": self.rewards, "core": self.core}
         return {"network": self.network, "rng": self.rng.state, "critic_warmup": self.critic_warmup, **counts, **scales}
 
     # What it is given
 
     def make_network(self, inputs: int, outputs: int, output_gain: float = 1.0) -> nn.Module:
-        """A new network from [n, inputs] to [n, outputs]: the user's kind if there is one, or else an MLP."""
+        """A new network from [n, inputs] to [n, outputs]: the user's kind if there is one, or else the standard."""
         self._networks_made += 1
         seed = derived_seed(self._seed, "network", self._networks_made)
         if self._factory is not None:
             return factory.custom(self._factory, inputs, outputs, seed)
-        return factory.mlp(self.settings, inputs, outputs, seed, output_gain)
+        return factory.standard(
+            self.settings, self.blocks if inputs >= self.inputs else [], inputs, outputs, seed, output_gain
+        )
 
     def make_target(self, networks: M) -> M:
         """A copy of a network, or of a list of them, that `sync_targets` moves toward the original."""
@@ -146,9 +158,10 @@ class Algorithm(Stateful):
         span = self.settings.explore_steps
         return maximum(span - (self.steps - self.exploring_since), 0) / maximum(span, 1)
 
-    def features(self, obs: Tensor) -> Tensor:
-        """The networks' input for packed observations [n, width]."""
-        return self.observations.features(obs, self.scaling if self._normalize else None)
+    def features(self, obs: Tensor, state: Tensor | None = None, restart: Tensor | None = None) -> Tensor:
+        """The networks' input for packed frames [n, frames × width]. With a `core`, it ends in the GRU's next state."""
+        features = self._features(obs, self.scaling if self._normalize else None)
+        return features if self.core is None else self.core(features, state, restart)
 
     # What `OffPolicy` and `OnPolicy` write
 
@@ -169,8 +182,7 @@ class Algorithm(Stateful):
         self.experience.store(step, streams)
         if self._normalize:
             self.rewards.add(step.reward, step.valid)
-            if self.statistics is not None:
-                self.statistics.add(step.obs, streams.length, step.valid)
+            self._features.add(step.obs, streams.length, step.valid)
 
     def due(self) -> Tensor:
         """How many calls of `improve` are owed: an int64 scalar."""
@@ -185,8 +197,8 @@ class Algorithm(Stateful):
 
         A frozen first layer couldn't follow a change of scaling, and so holds it.
         """
-        if self._normalize and self.statistics is not None and self.network.parameters()[0].requires_grad:
-            when(self.updates >= self.critic_warmup, partial(self.statistics.publish, self.scaling))
+        if self._normalize and self._features.statistics and (self.core or self.network).parameters()[0].requires_grad:
+            when(self.updates >= self.critic_warmup, self._features.publish)
 
     def _limited(self, reward: Tensor) -> Tensor:
         return self.rewards.limited(reward) if self._normalize else reward

@@ -1,16 +1,22 @@
 """What DQN and SAC share: a replay buffer, and an update every so many transitions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
 from pocketrl.algorithms.base import Algorithm
+from pocketrl.experience.frames import FrameReplay
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
-from pocketrl.experience.table import row_bytes, transition_columns
+from pocketrl.experience.table import Packing, row_bytes, transition_columns
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.settings import Settings, setting
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
 
 DEFAULT_CAPACITY = 200_000
+LARGE_FRAME = 256  # bytes
+SHARED_MEMORY = 2**30  # bytes
 WARMUP_RANDOM = 0.5  # the share of random actions as a critic's warm-up starts
 
 
@@ -20,8 +26,12 @@ class ReplaySettings(Settings):
 
     batch_size: int = setting(64, "Transitions in each update.", 1, 2**20)
     buffer_size: int | None = setting(
-        None, "Transitions kept for replay. Default: 200,000, or what fits in 256 MiB.", 1, 2**31 - 2
+        None,
+        "Transitions kept for replay. Default: 200,000, or what fits in 256 MiB (1 GiB with share_frames).",
+        1,
+        2**31 - 2,
     )
+    share_frames: bool = setting(False, "Store each observation once. By default, where they are large.")
     warmup: int = setting(1000, "Transitions gathered before the first update.", live=True)
     train_every: int = setting(1, "Transitions per update, over all environments.", 1, 2**40, live=True)
     n_step: int = setting(1, "Rewards summed before a target leans on its own estimate.", 1, 32)
@@ -34,12 +44,25 @@ class OffPolicy(Algorithm):
     average_every = 8
     experience: Replay
 
+    @classmethod
+    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        large = Packing(observations, 1).frame_bytes >= LARGE_FRAME
+        return super().defaults(observations, actions) | {"share_frames": large}
+
     def make_experience(self, streams: int) -> Replay:
-        settings, columns = self.settings, transition_columns(self.observations, self.actions, "next_mask")
-        fitting = limits.DEFAULT_MEMORY_BYTES // row_bytes(columns)
+        settings, packing, columns = self.settings, self.packing, transition_columns(self.actions, "next_mask")
+        frames, memory = (
+            (1, SHARED_MEMORY) if settings.share_frames else (2 * packing.frames, limits.DEFAULT_MEMORY_BYTES)
+        )
+        fitting = memory // (row_bytes(columns) + frames * packing.frame_bytes)
         capacity = settings.buffer_size or max(min(DEFAULT_CAPACITY, fitting), streams)
         limits.require(streams, capacity, "There are {} environments", "raise buffer_size")
-        replay = Replay(capacity, columns, getattr(settings, "prioritized", False))
+        prioritized = getattr(settings, "prioritized", False)
+        replay = (
+            FrameReplay(capacity, columns, packing, streams, prioritized)
+            if settings.share_frames
+            else Replay(capacity, columns, packing, prioritized)
+        )
         replay.batch_size = settings.batch_size
         return replay
 

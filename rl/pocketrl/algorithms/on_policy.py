@@ -6,17 +6,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pocketautograd import Tensor, maximum, nn, no_grad, when, where
-from pocketrl.algorithms.base import Algorithm
-from pocketrl.experience.rollout import Rollout, RolloutBatch
+from pocketrl import limits
+from pocketrl.algorithms.base import Algorithm, derived_seed
+from pocketrl.experience.rollout import Rollout, RolloutBatch, SequenceRollout
 from pocketrl.experience.table import transition_columns
 from pocketrl.experience.transitions import Streams, Transitions
-from pocketrl.networks.distributions import Categorical, ClippedGaussian
+from pocketrl.networks import factory
+from pocketrl.networks.distributions import Categorical, ClippedGaussian, Joint
+from pocketrl.networks.memory import Recurrent
 from pocketrl.settings import Settings, setting
-from pocketrl.spaces.actions import Box, MultiDiscrete
+from pocketrl.spaces.actions import Mixed, MultiDiscrete
 from pocketrl.spaces.scaling import Moments
 
 EARLY_ENTROPY = 25  # times the setting: without it, a policy settles on avoiding harm before it has seen any reward
 FIRST_LOG_STD = -0.5  # of coded actions, which run from -1 to 1
+MEMORY_SPAN = 100  # steps: the longest that a new GRU's units remember
 LOG_STD = (-5.0, 1.0)
 
 
@@ -33,6 +37,8 @@ class RolloutSettings(Settings):
         100_000, "For discrete actions, steps over which entropy falls from 25 times itself.", live=True
     )
     value_weight: float = setting(0.5, "Weight of the value error in the loss.", live=True)
+    recurrent: bool = setting(False, "Remember each episode with a GRU, of as many units as the first hidden layer.")
+    sequence_steps: int = setting(128, "If recurrent, the steps that a gradient reaches back.", 1, 2**16)
 
 
 class OnPolicy(Algorithm):
@@ -42,16 +48,34 @@ class OnPolicy(Algorithm):
     """
 
     Settings = RolloutSettings
-    accepts = ("Discrete", "MultiDiscrete", "Box", "unbounded Box")
+    accepts = ("Discrete", "MultiDiscrete", "Box", "unbounded Box", "Mixed")
     default_rollout: ClassVar[int] = 2048
     experience: Rollout
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if (settings := self.settings).recurrent:
+            seed, units = derived_seed(self._seed, "core"), (*settings.hidden, 64)[0]
+            limits.require(
+                3 * units * (units + self.inputs),
+                limits.PARAMETERS,
+                "The GRU would have {} parameters",
+                "make hidden smaller",
+            )
+            front = factory.encoder(settings, self.blocks, self.inputs, seed)
+            self.core = Recurrent(self.inputs, units, MEMORY_SPAN, front, np.random.default_rng(seed))
+            self.inputs, self.blocks = self.core.outputs, []
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs, output_gain=0.01)
         self.critic, self.returns, self.log_std = self.make_network(self.inputs, 1), Moments(()), None
-        parameters = [*self.network.parameters(), *self.critic.parameters()]
-        if isinstance(self.actions, Box):
-            self.log_std = nn.Parameter(np.full(self.actions.shape, FIRST_LOG_STD, np.float32))
+        parameters = [
+            *self.network.parameters(),
+            *self.critic.parameters(),
+            *(self.core.parameters() if self.core else ()),
+        ]
+        if self.actions.box is not None:
+            self.log_std = nn.Parameter(np.full(self.actions.box.shape, FIRST_LOG_STD, np.float32))
             parameters.append(self.log_std)
         self.optimizer = self.make_optimizer(parameters)
 
@@ -59,11 +83,17 @@ class OnPolicy(Algorithm):
         own = {"log_std": self.log_std, "critic": self.critic, "returns": self.returns, "optimizer": self.optimizer}
         return super().members() | own
 
-    def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical | ClippedGaussian:
-        if isinstance(self.actions, Box) and self.log_std is not None:
-            return ClippedGaussian(self.network(obs), self.log_std.clip(*LOG_STD), self.actions)
-        logits = self.network(obs).masked(mask)
-        return Categorical(self.actions.split(logits, -1e30) if isinstance(self.actions, MultiDiscrete) else logits)
+    def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical | ClippedGaussian | Joint:
+        outputs, actions, width = self.network(obs), self.actions, self.actions.mask_width
+        parts: list[Any] = []
+        if width:
+            logits, choices = outputs[:, :width].masked(mask), getattr(actions, "choices", actions)
+            parts.append(Categorical(choices.split(logits, -1e30) if isinstance(choices, MultiDiscrete) else logits))
+        if (box := actions.box) is not None and self.log_std is not None:
+            # Once rounded, a Gaussian much narrower than one step would no longer have the density that it claims.
+            least = np.float32(np.where(box.whole, np.log(0.5 / box.radius), LOG_STD[0]))
+            parts.append(ClippedGaussian(outputs[:, width:], self.log_std.clip(least, LOG_STD[1]), box))
+        return Joint(parts[0], parts[1], actions) if isinstance(actions, Mixed) else parts[0]
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         """What the actor climbs [n], given the present log-probabilities of the batch's actions."""
@@ -74,8 +104,10 @@ class OnPolicy(Algorithm):
         policy, settings = self.distribution(batch.obs, batch.mask), self.settings
         objective = self.objective(policy.log_prob(batch.action), batch).mean()
         error = nn.mse(self.critic(batch.obs).squeeze(1), batch.target)
-        early = (EARLY_ENTROPY - 1) * self.exploration_decay() if isinstance(policy, Categorical) else 0
-        return -objective + error * settings.value_weight - policy.entropy().mean() * (settings.entropy * (1 + early))  # type: ignore[no-any-return]
+        entropy = policy.entropy().mean()
+        if isinstance(choices := getattr(policy, "choices", policy), Categorical):
+            entropy = entropy + choices.entropy().mean() * ((EARLY_ENTROPY - 1) * self.exploration_decay())
+        return -objective + error * settings.value_weight - entropy * settings.entropy  # type: ignore[no-any-return]
 
     def update(self, batch: RolloutBatch) -> Tensor:
         self.gradient_step(loss := self.loss(batch), self.optimizer)
@@ -86,7 +118,8 @@ class OnPolicy(Algorithm):
 
     def make_experience(self, streams: int) -> Rollout:
         capacity = streams * (self.settings.rollout_steps or max(self.default_rollout // streams, 8))
-        rollout = Rollout(capacity, transition_columns(self.observations, self.actions, "mask"))
+        form = capacity, transition_columns(self.actions, "mask"), self.packing
+        rollout = SequenceRollout(*form, self.core.units, self.settings.sequence_steps) if self.core else Rollout(*form)
         rollout.batch_size = min(getattr(self.settings, "batch_size", capacity), capacity)
         rollout.epochs = getattr(self.settings, "epochs", 1)
         return rollout
@@ -96,7 +129,7 @@ class OnPolicy(Algorithm):
 
     def store(self, step: Transitions, streams: Streams) -> None:
         if step.log_prob is None:
-            step = step._replace(log_prob=self.log_prob(self.features(step.obs), step.mask, step.action))
+            step = step._replace(log_prob=self.log_prob(self.features(step.obs, step.state), step.mask, step.action))
         super().store(step, streams)
 
     def due(self) -> Tensor:
@@ -105,7 +138,7 @@ class OnPolicy(Algorithm):
     def improve(self) -> Tensor:
         when(self.experience.cursor == 0, self._estimate)
         batch = self.experience.minibatch(self.rng)
-        loss = self.update(batch._replace(obs=self.features(batch.obs)))
+        loss = self.update(batch._replace(obs=self.features(batch.obs, batch.state, batch.restart)))
         self.experience.advance()
         return loss
 
@@ -114,13 +147,19 @@ class OnPolicy(Algorithm):
         """Give the full rollout its value targets and advantages."""
         rollout, gae_lambda = self.experience, getattr(self.settings, "gae_lambda", 1.0)
         rollout["reward"].assign(self._limited(rollout["reward"]))
-        rollout.estimate(lambda obs: self.value(self.features(obs), None), self.settings.gamma, gae_lambda)
+        rollout.estimate(self._stored_value, self.settings.gamma, gae_lambda)
         advantage = rollout["advantage"][1:].astype(np.float64)  # whose squares may be beyond float32
         rollout["advantage"][1:] = (advantage - advantage.mean()) / (advantage.std() + 1e-300)
         if self._normalize:
             self.returns.add(rollout["target"][1:].astype(np.float64) - self.returns.mean, rollout.capacity)
             rollout["target"].assign((rollout["target"] - self.returns.mean.astype(np.float32)) / self._return_scale())
         self._rescale()
+
+    def _stored_value(self, rows: Tensor, name: str) -> Tensor:
+        rollout, state = self.experience, self.experience["state"][rows] if self.core else None
+        if self.core and name == "next_obs":
+            state = self.features(rollout.observations("obs", rows), state)[:, -self.core.units :]
+        return self.value(self.features(rollout.observations(name, rows), state), None)
 
     def _return_scale(self) -> Tensor:
         spread = maximum(self.returns.variance.sqrt() + 1e-6 * self.returns.mean.abs(), 1e-30)

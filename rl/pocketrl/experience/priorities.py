@@ -36,6 +36,10 @@ class Priorities(Stateful):
         """Give new rows the highest priority yet, so that each is soon seen. Row 0 is never drawn."""
         self._set(rows, where(rows > 0, self.highest, 0))
 
+    def forget(self, rows: Tensor) -> None:
+        """Never draw `rows` again."""
+        self._set(rows, zeros(len(rows)))
+
     def revise(self, rows: Tensor, errors: Tensor) -> None:
         """Set the priorities of `rows` from their temporal-difference errors."""
         priorities = (ALPHA * (errors.abs() + FLOOR).log()).exp()

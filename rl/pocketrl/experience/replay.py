@@ -8,7 +8,7 @@ import numpy as np
 from pocketautograd import Generator, Tensor, full, minimum, where
 from pocketautograd.dtypes import Array
 from pocketrl.experience.priorities import Priorities
-from pocketrl.experience.table import Column, Table
+from pocketrl.experience.table import Column, Packing, Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 
 BACKLOG = 10_000  # updates that may be owed
@@ -32,8 +32,15 @@ class Replay(Table):
 
     overwrites = True
 
-    def __init__(self, capacity: int, columns: Mapping[str, Column], prioritized: bool = False) -> None:
-        super().__init__(capacity, columns)
+    def __init__(
+        self,
+        capacity: int,
+        columns: Mapping[str, Column],
+        packing: Packing,
+        prioritized: bool = False,
+        seen: tuple[str, ...] = ("obs", "next_obs"),
+    ) -> None:
+        super().__init__(capacity, columns, packing, seen)
         self.credit = counter()  # transitions that no update has answered yet
         self.priorities = Priorities(capacity + 1) if prioritized else None
 
@@ -58,7 +65,7 @@ class Replay(Table):
         """Draw a minibatch, each transition summed with up to `n_step - 1` that followed it in its episode."""
         size = self.batch_size
         if self.priorities is None:
-            rows, weight = rng.integers(minimum(self.count, self.capacity), size) + 1, None
+            rows, weight = self.uniform_rows(lambda count: rng.integers(count, size)), None
         else:
             rows, weight = self.priorities.sample(rng, size)
         last, reward, discount = rows, reward_of(self["reward"][rows]), full(size, gamma)
@@ -69,9 +76,17 @@ class Replay(Table):
             reward = where(goes_on, reward + discount * reward_of(self["reward"][last]), reward)
             discount = where(goes_on, discount * gamma, discount)
         discount = where(self["terminated"][last], 0, discount)
-        outcome = self["next_obs"][last], self["next_mask"][last] if "next_mask" in self.columns else None
+        outcome = self.observations("next_obs", last), self["next_mask"][last] if "next_mask" in self.columns else None
         undo = 1.0 if weight is None else weight
-        return ReplayBatch(self["obs"][rows], self["action"][rows], reward, discount, *outcome, undo, rows)
+        return ReplayBatch(self.observations("obs", rows), self["action"][rows], reward, discount, *outcome, undo, rows)
+
+    def uniform_rows(self, draw: Callable[[Tensor], Tensor]) -> Tensor:
+        """The rows of the transitions that `draw` picks, given how many there are."""
+        return draw(minimum(self.count, self.capacity)) + 1
+
+    def drawable(self) -> Array:
+        """For each row in use, whether it can be drawn."""
+        return np.ones(min(int(self.count), self.capacity), bool)
 
     def revise(self, batch: ReplayBatch, errors: Tensor) -> None:
         """If replay is prioritized, set the batch's priorities from its temporal-difference `errors` [n]."""
@@ -87,8 +102,9 @@ class Replay(Table):
 
     def loaded(self) -> None:
         super().loaded()
+        drawable = self.drawable()
         if self.priorities is not None:
             leaves = self.arrays()["priorities.leaves"]
-            if leaves[0] or not (leaves[1:] > 0).all() or self.priorities.highest <= 0:
+            if leaves[0] or (leaves < 0).any() or ((leaves[1:] > 0) != drawable).any() or self.priorities.highest <= 0:
                 raise ValueError("a stored transition has no priority")
             self.priorities.add_up(len(leaves))

@@ -12,6 +12,7 @@ from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.leaves import joined
 from pocketrl.spaces.observations import Observations
 
 
@@ -22,13 +23,32 @@ class Column(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
-def transition_columns(observations: Observations, actions: Actions, mask: str) -> dict[str, Column]:
-    """What every table holds, with the one of the two masks that is named."""
-    obs = Column(observations.stored_dtype, (observations.width,))
+class Packing:
+    """How `frames` observations [n, frames × width] are stored: in `segments` of columns, each in its own dtype."""
+
+    def __init__(self, observations: Observations, frames: int) -> None:
+        self.segments, self.frames, self._dtype = observations.segments(), frames, observations.dtype
+        self.frame_bytes = sum((span.stop - span.start) * dtype.itemsize for span, dtype in self.segments)
+
+    def columns(self, name: str) -> dict[str, Column]:
+        """A table's columns for them."""
+        sizes = [Column(dtype, (self.frames * (span.stop - span.start),)) for span, dtype in self.segments]
+        return {f"{name}{place or ''}": column for place, column in enumerate(sizes)}
+
+    def packed(self, obs: Tensor) -> list[Tensor]:
+        """[n, frames, columns] for each segment."""
+        return [obs.reshape(len(obs), self.frames, -1)[:, :, span].astype(dtype) for span, dtype in self.segments]
+
+    def unpacked(self, parts: list[Tensor]) -> Tensor:
+        """The inverse of `packed`. Bytes alone stay bytes."""
+        parts = [(x if len(parts) == 1 else x.astype(self._dtype)).reshape(len(x), self.frames, -1) for x in parts]
+        return joined(parts).reshape(len(parts[0]), -1)
+
+
+def transition_columns(actions: Actions, mask: str) -> dict[str, Column]:
+    """What every table holds beside the observations, with the one of the two masks that is named."""
     return {
-        "obs": obs,
-        "next_obs": obs,
-        "action": Column(np.float32 if actions.kind == "Box" else np.int32, actions.shape),
+        "action": Column(np.int32 if actions.box is None else np.float32, actions.shape),
         "reward": Column(np.float32),
         "terminated": Column(bool),
         "link": Column(np.int32),
@@ -51,7 +71,15 @@ class Table(Stateful):
     overwrites: ClassVar[bool]  # whether a full table drops its oldest rows, or else the new ones
     batch_size: int
 
-    def __init__(self, capacity: int, columns: Mapping[str, Column]) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        columns: Mapping[str, Column],
+        packing: Packing,
+        seen: tuple[str, ...] = ("obs", "next_obs"),
+    ) -> None:
+        self.packing, self._seen = packing, seen
+        columns = {name: column for each in seen for name, column in packing.columns(each).items()} | dict(columns)
         self.capacity, self.row_bytes = capacity, row_bytes(columns)
         size = capacity * self.row_bytes
         limits.require(size, limits.MEMORY_BYTES, f"{capacity:,} transitions take {{}} bytes", "store fewer")
@@ -60,6 +88,10 @@ class Table(Stateful):
 
     def __getitem__(self, name: str) -> Tensor:
         return self.columns[name]
+
+    def observations(self, name: str, rows: Tensor | slice) -> Tensor:
+        """The "obs" or the "next_obs" of `rows`."""
+        return self.packing.unpacked([self[column][rows] for column in self.packing.columns(name)])
 
     def members(self) -> dict[str, Any]:
         return {"first": self.first, "count": self.count, **self.columns}
@@ -79,7 +111,11 @@ class Table(Stateful):
         if wanted is not None:
             rows, serials = where(wanted, rows, 0), where(wanted, serials, 0)
         self.count += n if wanted is None else wanted.sum()
-        for name, value in step._asdict().items():
+        values = step._asdict()
+        for name in self._seen:
+            parts = [part.reshape(n, -1) for part in self.packing.packed(values[name])]
+            values |= zip(self.packing.columns(name), parts, strict=True)
+        for name, value in values.items():
             if name in self.columns:
                 self[name][rows] = True if value is None else value
         self["link"][rows] = 0
@@ -97,6 +133,6 @@ class Table(Stateful):
     def loaded(self) -> None:
         """Finish after `arrays` have been written from outside. Raises ValueError if they can't be true."""
         arrays = self.arrays()
-        for name in {"link", "order"} & arrays.keys():
+        for name in {"link", "order", "shuffle"} & arrays.keys():
             if not 0 <= arrays[name][1:].min(initial=0) <= arrays[name][1:].max(initial=0) <= self.capacity:
                 raise ValueError(f"a stored {name} leads outside the experience")

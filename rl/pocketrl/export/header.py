@@ -14,6 +14,7 @@ from pocketrl.export.layout import Struct
 from pocketrl.export.routines import Interface
 from pocketrl.export.text import escaped
 from pocketrl.learner import Learner
+from pocketrl.spaces.observations import Observations
 
 _LISTED = 32  # numbers of one space that get a line each
 
@@ -29,13 +30,11 @@ def print_header(
 ) -> str:
     """The declarations of a policy, and those of a learner if it has a `struct`."""
     where = f" of {escaped(title[1])}" if title[1] else ""
-    observation = [
-        line for leaf in learner.observations.leaves for line in _layout("obs", leaf.start, leaf.space, leaf.name)
-    ]
+    observation, words = _observation(learner.observations, "obs"), templates.memory_words(bool(learner.memory.width))
     action = ["An action is $P_ACTION_SIZE $p_action, as the environment takes it:"]
-    action += _layout("action", 0, learner.actions.space, "")
+    action += [line for x in learner.actions.leaves for line in _layout("action", x.start, x.space, x.name)]
     if learner.actions.mask_width:
-        order = " The choices of each part lie end to end." * (learner.actions.kind == "MultiDiscrete")
+        order = " The choices of each part lie end to end." * (learner.actions.kind != "Discrete")
         action += ["", "A mask is $P_MASK_SIZE bytes, not zero where legal, lowest action first." + order]
         action += ["NULL allows every action."]
     else:
@@ -53,9 +52,30 @@ def print_header(
         defines="\n".join(f"#define $P_ERROR_{name} {code}" for code, name in enumerate(SHARED, 1)),
         action_type=c_type(types.action),
         obs_type=c_type(types.obs),
-        policy=templates.SAMPLING_HEADER.format(temperature=temperature) if temperature else templates.POLICY_HEADER,
-        learner=templates.LEARNER_HEADER.format(size=struct.bytes, struct=struct) if struct else "",
+        memory=templates.MEMORY_HEADER.format(type=c_type(learner.observations.dtype), size=learner.memory.width)
+        * bool(learner.memory.width),
+        policy=(templates.SAMPLING_HEADER if temperature else templates.POLICY_HEADER).format(
+            temperature=temperature, **words
+        ),
+        learner=templates.LEARNER_HEADER.format(size=struct.bytes, struct=struct, **words) if struct else "",
     )
+
+
+def _observation(observations: Observations, array: str) -> list[str]:
+    lines = []
+    for leaf in observations.leaves:
+        if (item := observations.items.get(leaf.path)) is None:
+            lines += _layout(array, leaf.start, leaf.space, leaf.name)
+            continue
+        most = (leaf.stop - leaf.start - 1) // item.width
+        lines.append(
+            f"  {array}[{leaf.start}]: {escaped(leaf.name)} Sequence: how many items there are, at most {most}"
+        )
+        lines.append(
+            f"  {array}[{leaf.start + 1} to {leaf.stop - 1}]: the items, {item.width} numbers each, and then zeros"
+        )
+        lines += [f"  {line}" for line in _observation(item, "item")]
+    return lines
 
 
 def _comment(lines: list[str]) -> str:
@@ -74,7 +94,7 @@ def _layout(array: str, start: int, space: Space[Any], path: str) -> list[str]:
         low, high = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
     else:
         low, high = np.zeros(size, int), np.ones(size, int)
-    noun = "a number" if isinstance(space, spaces.Box) else "a whole number"
+    noun = "a number" if np.dtype(space.dtype).kind == "f" else "a whole number"
     ranges = [f"{noun} from {a!s} to {b!s}" for a, b in zip(*(np.ravel(x)[:_LISTED] for x in (low, high)), strict=True)]
     kind = escaped(f"{path} {type(space).__name__}" + (f" of shape {space.shape}" if size != 1 else ""))
     if size == 0:

@@ -16,16 +16,17 @@ def policy_model(learner: Learner, name: str, types: Interface, *, masked: bool)
     """From `obs` [batch, width], and `mask` if `masked`, to `action` and, for discrete actions, their `scores`."""
     observations, actions = learner.observations, learner.actions
 
-    def forward(obs: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+    def forward(obs: Tensor, memory: Tensor | None = None, mask: Tensor | None = None) -> dict[str, Tensor]:
         obs, policy = obs.astype(observations.dtype), learner.policy()
-        action = actions.decode(policy.distribution(policy.features(obs), learner.legal(obs, mask)).mode())
-        return (
-            {"action": action, "scores": learner.scores(obs, mask)}
-            if actions.mask_width
-            else {"action": types.outgoing(action)}
-        )
+        features, remembered = learner.perceive(policy, obs, memory)
+        action = actions.decode(policy.distribution(features, learner.legal(obs, mask)).mode())
+        outputs = {"action": action if actions.box is None else types.outgoing(action)}
+        outputs |= {"scores": learner.scores(obs, mask, memory)} if actions.mask_width else {}
+        return outputs if remembered is None else outputs | {"next_memory": remembered}
 
     inputs: dict[str, Any] = {"obs": ((observations.width,), types.obs)}
+    if learner.memory.width:
+        inputs["memory"] = ((learner.memory.width,), observations.dtype)
     if masked:
         if not actions.mask_width:
             raise UsageError(f"Actions of {actions.space} have no mask; export without one.")

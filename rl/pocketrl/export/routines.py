@@ -1,6 +1,7 @@
 """The learner's own tensor functions, traced for one observation at a time and lowered to scalar loops."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,13 +36,15 @@ class Interface:
     def __init__(self, learner: Learner, doubles: bool) -> None:
         self._actions, observations = learner.actions, learner.observations
         scaling, (low, high) = learner.policy().scaling, observations.bounds()
-        far = (np.abs(scaling.shift.data) * scaling.scale.data > _RESOLUTION) | (abs(low) > _RESOLUTION * (high - low))
-        far |= (scaling.scale.data > 1e30) | ((scaling.scale.data > 0) & (scaling.scale.data < 1e-30))
-        self.obs = observations.dtype if doubles or (far & (high > low)).any() else np.dtype(np.float32)
+        far = ((abs(low) > _RESOLUTION * (high - low)) & (high > low)).any()
+        for shift, scale in ((each.shift.data, each.scale.data) for each in (scaling, *scaling.others.values())):
+            far |= ((np.abs(shift) * scale > _RESOLUTION) | (scale > 1e30) | ((scale > 0) & (scale < 1e-30))).any()
+        self.obs = observations.dtype if doubles or far else np.dtype(np.float32)
         self.action: np.dtype[Any] = np.dtype(np.int32)
-        if isinstance(box := learner.actions, Box):
-            far = np.abs(box.centre) > _RESOLUTION * box.radius
-            self.action = box.dtype if doubles or far.any() else np.dtype(np.float32)
+        if (box := learner.actions.box) is not None:
+            exact = doubles or box is not learner.actions or box.whole.any()
+            far = (np.abs(box.centre) > _RESOLUTION * box.radius).any()
+            self.action = learner.actions.dtype if exact or far else np.dtype(np.float32)
 
     def outgoing(self, action: Tensor) -> Tensor:
         """Raw actions in the exported type. Rounding to float32 keeps them inside a float64 Box."""
@@ -66,11 +69,15 @@ def routines_of(
         mask = {f"{prefix}mask": zeros((1, actions.mask_width), bool)} if actions.mask_width else {}
         return {f"{prefix}obs": zeros((1, observations.width), types.obs), **mask}
 
-    def deciding(decide: Callable[[Tensor, Tensor | None], Tensor], **more: Tensor) -> Routine:
-        def function(obs: Tensor, out: Tensor, mask: Tensor | None = None, **_: Tensor) -> None:
-            out.assign(types.outgoing(decide(obs.astype(observations.dtype), mask)))
+    def deciding(decide: Callable[..., Tensor], **more: Tensor) -> Routine:
+        def function(
+            obs: Tensor, out: Tensor, mask: Tensor | None = None, memory: Tensor | None = None, **_: Tensor
+        ) -> None:
+            out.assign(types.outgoing(decide(obs.astype(observations.dtype), mask, memory)))
 
         return _routine(function, codes, **state(), **more, out=zeros((1, *actions.shape), types.action))
+
+    own = {} if (memory := policy.new_streams(1).memory) is None else {"memory": memory}
 
     def reseed(seed: Tensor) -> None:
         hasher.state = seed[...]
@@ -84,21 +91,23 @@ def routines_of(
 
     if temperature:
         rng = Generator(0)
-        found = {"policy": deciding(lambda obs, mask: policy.best_action(obs, mask, temperature, rng), seed=rng.state)}
+        found = {
+            "policy": deciding(partial(policy.best_action, temperature=temperature, rng=rng), seed=rng.state, **own)
+        }
     else:
-        found = {"policy": deciding(policy.best_action)}
+        found = {"policy": deciding(policy.best_action, **own)}
     if learner is None:
         return found
     step = {**state(), "action": zeros((1, *actions.shape), types.action), "reward": zeros(1), **state("next_")}
     return found | {
         "reseed": _routine(reseed, codes, seed=zeros((), np.uint64)),
-        "act": deciding(lambda obs, mask: trained.choose(obs, mask)[0]),
+        "act": deciding(lambda obs, mask, _: trained.choose(obs, mask, trained.stream.memory)[0]),
         "observe": _routine(observe, codes, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
         "due": _routine(
             lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, codes, out=zeros((), np.int32)
         ),
         "update": _routine(lambda: when(trained.due() > 0, trained.improve), codes),
-        "best": deciding(trained.best_action),
+        "best": deciding(trained.best_action, **own),
     }
 
 

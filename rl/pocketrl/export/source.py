@@ -42,10 +42,14 @@ class Source:
         self.struct = None if learner is None else Struct(routines.values(), routines["update"], learner.state_dict())
         width = policy.actions.mask_width
         everything = self._constants.name(np.ones(width, np.uint8)) if width else "NULL"
+        self._memory = templates.memory_words(bool(policy.memory.width))
         self._parts = [self._routine(name, routine) for name, routine in routines.items()]
         cases = [f'    case {code}: return "{escaped(text)}";' for code, text in self._codes.messages.items()]
         wrapper = templates.SAMPLING if temperature else templates.POLICY
-        self._parts += [wrapper.format(everything=everything), templates.ERRORS.format(cases="\n".join(cases))]
+        self._parts += [
+            wrapper.format(everything=everything, **self._memory),
+            templates.ERRORS.format(cases="\n".join(cases)),
+        ]
         if self.struct is not None:
             self._parts = [checksum_term("$p_term"), *self._parts, self._learner(self.struct, everything)]
         data = self._constants.bytes + sum(len(text) + 1 for text in self._codes.messages.values())
@@ -72,8 +76,8 @@ class Source:
 
         dtypes = dict(routine.parameters.values())
         parameters = [
-            f"{'const ' * (word != 'out')}{c_type(dtypes.get(word, np.dtype(bool)))} *{word}"
-            for word in _PARAMETERS.get(name, _DECIDING)
+            f"{'const ' * (word not in ('out', 'memory'))}{c_type(dtypes.get(word, np.dtype(bool)))} *{word}"
+            for word in (("memory",) * ("memory" in dtypes) + _PARAMETERS.get(name, _DECIDING))
         ]
         if name == "policy" and self._sampling:
             parameters.insert(0, "uint64_t *seed")
@@ -91,7 +95,12 @@ class Source:
             rows.append(f"    {{offsetof($p_state, {field.name}), {field.dtype.itemsize}, {field.size}, {values}}},")
         wipe = [f"    memset(state->{name}, 0, sizeof state->{name});" for name in struct.work]
         return templates.LEARNER.format(
-            size=struct.bytes, count=len(rows), fields="\n".join(rows), everything=everything, wipe="\n".join(wipe)
+            size=struct.bytes,
+            count=len(rows),
+            fields="\n".join(rows),
+            everything=everything,
+            wipe="\n".join(wipe),
+            **self._memory,
         )
 
 

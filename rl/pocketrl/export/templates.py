@@ -39,7 +39,7 @@ extern "C" {{
 
 typedef {obs_type} $p_obs;
 typedef {action_type} $p_action;
-
+{memory}
 {policy}
 /* What an error code means. */
 $P_API const char *$p_error(int code);
@@ -51,17 +51,22 @@ $P_API const char *$p_error(int code);
 #endif
 """
 
+MEMORY_HEADER = """
+/* What one character remembers. Fill it with zeros as each of its episodes starts; each action moves it on. */
+typedef struct $p_memory {{ {type} values[{size}]; }} $p_memory;
+"""
+
 POLICY_HEADER = """\
-/* The best action that the agent knew when it was exported. It keeps no state, so any thread may call it. */
-$P_API int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out);
+/* The best action that the agent knew when it was exported. It keeps no state of its own, so any thread may call it. */
+$P_API int $p_policy({takes}const $p_obs *obs, const unsigned char *mask, $p_action *out);
 """
 
 SAMPLING_HEADER = """\
 /* An action drawn at temperature {temperature:g}. Start *seed at any number; each call moves it on. */
-$P_API int $p_sample(uint64_t *seed, const $p_obs *obs, const unsigned char *mask, $p_action *out);
+$P_API int $p_sample(uint64_t *seed, {takes}const $p_obs *obs, const unsigned char *mask, $p_action *out);
 
 /* The same with random numbers of its own, which start alike in every run. It is for one thread at a time. */
-$P_API int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out);
+$P_API int $p_policy({takes}const $p_obs *obs, const unsigned char *mask, $p_action *out);
 """
 
 LEARNER_HEADER = """
@@ -86,7 +91,7 @@ $P_API int $p_update($p_state *state);
 $P_API int32_t $p_due(const $p_state *state);
 
 /* The best action that this learner knows now, with no exploration. */
-$P_API int $p_best(const $p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out);
+$P_API int $p_best(const $p_state *state, {takes}const $p_obs *obs, const unsigned char *mask, $p_action *out);
 
 /* Whether a stored state can be used: 0, $P_ERROR_FOREIGN or $P_ERROR_DAMAGED. It reads every byte. */
 $P_API int $p_check(const $p_state *state);
@@ -111,21 +116,21 @@ PRELUDE = """\
 """
 
 POLICY = """\
-int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
-    if (!obs || !out) return $P_ERROR_NULL;
-    return $p_run_policy(obs, mask ? mask : {everything}, out);
+int $p_policy({takes}const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    if ({lacks}!obs || !out) return $P_ERROR_NULL;
+    return $p_run_policy({gives}obs, mask ? mask : {everything}, out);
 }}
 """
 
 SAMPLING = """\
-int $p_sample(uint64_t *seed, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
-    if (!seed || !obs || !out) return $P_ERROR_NULL;
-    return $p_run_policy(seed, obs, mask ? mask : {everything}, out);
+int $p_sample(uint64_t *seed, {takes}const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    if (!seed || {lacks}!obs || !out) return $P_ERROR_NULL;
+    return $p_run_policy(seed, {gives}obs, mask ? mask : {everything}, out);
 }}
 
-int $p_policy(const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+int $p_policy({takes}const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
     static uint64_t seed;
-    return $p_sample(&seed, obs, mask, out);
+    return $p_sample(&seed, {passes}obs, mask, out);
 }}
 """
 
@@ -201,10 +206,10 @@ int $p_update($p_state *state) {{
     return code;
 }}
 
-int $p_best(const $p_state *state, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
-    if (!state || !obs || !out) return $P_ERROR_NULL;
+int $p_best(const $p_state *state, {takes}const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    if (!state || {lacks}!obs || !out) return $P_ERROR_NULL;
     if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
-    return $p_run_best(state, obs, mask ? mask : {everything}, out);
+    return $p_run_best(state, {gives}obs, mask ? mask : {everything}, out);
 }}
 
 int $p_check(const $p_state *state) {{
@@ -213,3 +218,9 @@ int $p_check(const $p_state *state) {{
     return state->checksum == $p_sum(state) ? 0 : $P_ERROR_DAMAGED;
 }}
 """
+
+
+def memory_words(remembers: bool) -> dict[str, str]:
+    """What the functions that act for one character say of its memory, if it has any."""
+    words = {"takes": "$p_memory *memory, ", "lacks": "!memory || ", "gives": "memory->values, ", "passes": "memory, "}
+    return {name: text * remembers for name, text in words.items()}

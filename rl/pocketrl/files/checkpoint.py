@@ -26,7 +26,7 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in snapshot.arrays.items()}
     if broken := _not_finite(arrays):
         raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
-    header = json.dumps(snapshot.header)
+    header = json.dumps(snapshot.header, separators=(",", ":"))
     metadata = {"format": "pocketrl", "version": str(VERSION), "header": header, "crc32": _checksum(header, arrays)}
     data = memoryview(safetensors.numpy.save(arrays, metadata))
     size = int.from_bytes(data[:8], "little")  # of its index, whose keys safetensors writes in a random order

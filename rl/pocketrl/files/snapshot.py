@@ -17,15 +17,17 @@ from pocketrl.files import spaces
 from pocketrl.fingerprints import is_plain
 from pocketrl.learner import Learner
 from pocketrl.networks.factory import Factory
-from pocketrl.spaces.actions import Box, actions_of
+from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import LARGEST
 
 CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
-_KEPT_WITH_A_POLICY = re.compile(r"steps|statistics\.(?!epoch)|rewards\.")  # so that it can be trained further
+_KEPT_WITH_A_POLICY = re.compile(
+    r"steps|(other_)?statistics\.(?!.*epoch)|rewards\."
+)  # so that it can be trained further
 _NEVER_NEGATIVE = re.compile(
-    r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor)|rewards\..*"
-    r"|(statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
+    r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor|written|expired)|rewards\..*"
+    r"|((other_)?statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
 )
 
 
@@ -41,7 +43,7 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
     learner.edits.settle()
     learner.edits.follow()
     arrays = _arrays(learner, policy_only, learner.policy_state())
-    if isinstance(box := learner.actions, Box):
+    if (box := learner.actions.box) is not None:
         arrays |= {"space.coding.centre": box.centre, "space.coding.radius": box.radius}
     header = {
         "seed": learner.seed,
@@ -66,7 +68,12 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     action_space = spaces.parse(header["action_space"], "space.action", arrays)
     settings = kind.Settings.of(header["settings"])
     if network is None and kind.__module__.startswith("pocketrl."):
-        sizes = [Observations(observation_space).inputs, *settings.hidden, actions_of(action_space).outputs]
+        dense = Observations(observation_space, bool(settings.channels), settings.max_items).groups[0].cell.inputs
+        sizes = [
+            1 if getattr(settings, "recurrent", False) else dense,
+            *settings.hidden,
+            actions_of(action_space).outputs,
+        ]
         if sum(n * m for n, m in pairwise(sizes)) > sum(array.size for array in arrays.values()):
             raise ValueError("its settings describe a larger network than it holds")
     if not isinstance(streams := header["streams"], int) or not 0 < streams <= limits.STREAMS:
@@ -77,7 +84,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     if any(is_plain(attributes[name]) for name in attributes.keys() - learner.edits.storable(attributes).keys()):
         raise UsageError("It holds attributes that this network doesn't take; is network= the one it was made with?")
     learner.edits.apply(attributes)
-    if isinstance(box := learner.actions, Box) and "space.coding.centre" in arrays:
+    if (box := learner.actions.box) is not None and "space.coding.centre" in arrays:
         centre, radius = (arrays[f"space.coding.{name}"].reshape(box.shape) for name in ("centre", "radius"))
         if not (np.isfinite(centre) & np.isfinite(radius) & (radius > 0)).all():
             raise ValueError("its actions have no scale")
@@ -85,7 +92,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
         learner.adopt_weights()
-        learner.algorithm.critic_warmup.assign(CRITIC_WARMUP * (isinstance(box, Box) and learner.experience.overwrites))
+        learner.algorithm.critic_warmup.assign(CRITIC_WARMUP * (box is not None and learner.experience.overwrites))
     else:
         _check_experience(learner)
     if learner.edits.expected:
@@ -109,8 +116,9 @@ def _fill(learner: Learner, arrays: dict[str, Array], policy_only: bool, may_lac
     for name, array in held.items():
         if _NEVER_NEGATIVE.fullmatch(name) and not ((array >= 0) & (array.dtype.kind == "f" or array < LARGEST)).all():
             raise ValueError(f"{name!r} is out of range")
-    learner.experience.count.assign(held.get("experience.count", 0))  # which says how many rows are in use
     state = learner.state_dict()
+    for name in state.keys() & {"experience.count", "experience.written"}:  # which say how many rows are in use
+        state[name].assign(held.get(name, 0))
     targets = _arrays(learner, policy_only, {name: state[name] for name in learner.policy_state()})
     if odd := sorted((held.keys() - targets.keys()) | (set() if may_lack else targets.keys() - held.keys())):
         raise blame(f"{odd[0]!r} is {'not part of this agent' if odd[0] in held else 'missing'}{advice}")
@@ -131,6 +139,9 @@ def _check_experience(learner: Learner) -> None:
         raise ValueError("its experience has a NaN or an infinity")
     if learner.actions.mask_width and len(rows["action"]):
         try:
-            learner.actions.check(learner.actions.decode(Tensor(rows["action"]).astype(np.int64)), None)
+            learner.actions.check(
+                learner.actions.decode(Tensor(rows["action"]).astype(np.float32 if learner.actions.box else np.int64)),
+                None,
+            )
         except UsageError:
             raise ValueError("a stored action is outside its space") from None

@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.errors import UsageError
+from pocketrl.spaces.leaves import is_text
 
 
 def dump(space: Space[Any], name: str, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -19,6 +20,10 @@ def dump(space: Space[Any], name: str, arrays: dict[str, Array]) -> dict[str, An
         return {"type": "Dict", "keys": list(space.spaces), "spaces": _dump_all(space.spaces.values(), name, arrays)}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": _dump_all(space.spaces, name, arrays)}
+    if isinstance(space, spaces.Sequence):
+        return {"type": "Sequence", "stack": space.stack, "spaces": _dump_all([space.feature_space], name, arrays)}
+    if is_text(space):
+        return {"type": "Text"}
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
     if isinstance(space, spaces.MultiBinary):
@@ -40,6 +45,10 @@ def parse(description: Mapping[str, Any], name: str, arrays: Mapping[str, Array]
         return (
             spaces.Tuple(inner) if kind == "Tuple" else spaces.Dict(list(zip(description["keys"], inner, strict=True)))
         )
+    if kind == "Sequence":
+        return spaces.Sequence(parse(description["spaces"][0], f"{name}.0", arrays), stack=bool(description["stack"]))
+    if kind == "Text":  # which the agent doesn't read
+        return spaces.Text(256, min_length=0)
     if kind == "Discrete":
         dtype = description["dtype"]
         narrow = {} if dtype == "int64" else {"dtype": dtype}  # Gymnasium 1.1 has no such argument

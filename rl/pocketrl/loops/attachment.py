@@ -179,8 +179,14 @@ class Attachment:
         self._env, self._request, self.given = env, (source, fingerprints(args), copies), None if named else source
         self.name, self.args, self.trusted, saved, self.saved = task.name, task.args, True, self.saved, None
         now = self.running() if saved is not None and isinstance(env, Simulator) else None
-        if saved and now and now.world.startswith(saved.world) and _layout(now) == _layout(saved):
-            self.loop.load_state_dict(saved.arrays)  # type: ignore[union-attr]
+        if (
+            saved
+            and now
+            and now.world.startswith(saved.world)
+            and _layout(saved).items() <= _layout(now).items()
+            and saved.arrays
+        ):
+            self.loop.load_state_dict(now.arrays | saved.arrays)  # type: ignore[union-attr]
         else:
             learner.overshoot.assign(0)
 

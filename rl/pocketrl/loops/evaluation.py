@@ -53,8 +53,10 @@ def evaluate(
         env = SimulatorVectorEnv(env, -(-episodes // rounds))
     feed, rng = feed_of(env, learner.observations, learner.actions), Generator(seed)
 
+    memory = learner.new_streams(feed.n).memory
+
     def decide() -> None:
-        feed.action.assign(learner.best_action(*feed.current(), temperature or None, rng))
+        feed.action.assign(learner.best_action(*feed.current(), memory, temperature or None, rng))
 
     act = Programs(learner, {"decide": decide}, {}).refreshed("decide")
     played: list[tuple[float, int, Info, bool]] = []
@@ -62,6 +64,8 @@ def evaluate(
     while (wanted := min(feed.n, episodes - len(played))) > 0:
         results: dict[int, tuple[float, int, Info, bool]] = {}
         steps = 0
+        if memory is not None:
+            memory.assign(0)
         try:
             feed.reset(int(seeds.integers(2**31)))
             while len(results) < wanted and steps < cap:

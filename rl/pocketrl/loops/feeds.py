@@ -169,6 +169,8 @@ class VectorFeed(Feed):
             view.write_mask(masks)
         elif masks is None:
             view.write_mask(None)
+        elif isinstance(masks, dict):
+            view.write_mask(np.array([self._row(_one_info(masks, index)) for index in range(self.n)]))
         else:
             given = np.broadcast_to(info.get("_action_mask", True), self.n)
             view.write_mask(

@@ -1,13 +1,15 @@
 """Serves a game that owns its loop: each call packs its arguments into buffers and makes one native call."""
 
 import math
+from collections import deque
+from functools import partial
+from hashlib import blake2b
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from pocketautograd import Setting, loop, minimum, zeros
-from pocketautograd.dtypes import Array
+from pocketautograd import Setting, Tensor, loop, minimum, zeros
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.experience.replay import Replay
 from pocketrl.experience.transitions import Streams, Transitions, counter
@@ -28,29 +30,28 @@ class Game(Staging):
         super().__init__(1, learner.observations, learner.actions)
         self.learner, self.temperature = learner, Setting(1.0)
         self.scores = zeros((1, max(learner.actions.mask_width, 1)))
-        self.life = Streams(1, learner.observations)  # of whichever Episode is speaking
-        self.life_arrays = self.life.last.data, self.life.total.data, self.life.length.data
+        self.life = learner.new_streams(1)  # of whichever Episode is speaking
+        self.life_arrays = [x.data for name, x in self.life.state_dict().items() if name != "obs"]
         self._owed, self._allowed = counter(), counter()
         self._owed_now, self._update_seconds = self._owed.data, 0.0
         # What was decided on, in case the game has since changed its arrays in place: by `act`, and last by `policy`.
         self._acted: dict[int, tuple[Any, bytes, bytes]] = {}
         self._asked: tuple[Any, bytes, bytes] = _UNSEEN
         self._in_place = False  # whether the game has been seen to do that
-        acting = {"best": self._best, "sample": self._sample, "rate": self._rate, "explore": self._explore}
+        acting: dict[str, Any] = {"rate": self._rate, "explore": partial(self._explore, learner.stream.memory)}
+        for suffix, memory in (("", None), ("_life", self.life.memory)):
+            acting[f"best{suffix}"] = partial(self._best, memory, None)
+            acting[f"sample{suffix}"] = partial(self._best, memory, self.temperature)
+        acting["explore_life"] = partial(self._explore, self.life.memory)
+        self._unfinished: deque[bytes] = deque(maxlen=OPEN_DECISIONS if learner.memory.width else 0)
         observing = {"observe": lambda: self._observe(learner.stream), "observe_life": self._observe_life}
         learning = {"improve": self._improve} | (observing if learner.edits.own_code else {})
         self.programs = Programs(learner, acting | observing, learning)
 
     def compile(self) -> None:
         """Compile now what a game calls."""
-        for name in (
-            "best",
-            "explore",
-            "observe",
-            "observe_life",
-            "improve",
-            *["rate"] * (self.start.mask is not None),
-        ):
+        own = ["explore_life"] if self.life.memory is not None else ["best", *["rate"] * (self.start.mask is not None)]
+        for name in ("explore", "observe", "observe_life", "best_life", "improve", *own):
             self.programs[name]
 
     def run(self, name: str, obs: Any, mask: Any) -> None:
@@ -88,7 +89,7 @@ class Game(Staging):
             start.write_obs(obs)
             start.write_mask(mask)
             self.learner.actions.write(self.action_rows, action)
-            self.stage_outcome(_finite(reward), next_obs, next_mask, ending := flags(*ending))
+            self.stage_outcome(finite_reward(reward), next_obs, next_mask, ending := flags(*ending))
             if start.obs_rows.tobytes() == self.outcome.obs_rows.tobytes():
                 self._recall(obs, next_obs)
             seen, _, legal = self._acted.get(id(obs), self._asked)
@@ -96,6 +97,8 @@ class Game(Staging):
                 start.mask_rows[...] = np.frombuffer(legal, bool)
             if mask is not None and next_mask is None and not ending[0]:
                 raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")
+            if self._unfinished.maxlen:
+                self._require_one_character(True in ending)
             program()
         except UsageError as error:
             raise self.blame(error, self.learner.steps + 1) from None
@@ -103,6 +106,17 @@ class Game(Staging):
         reused = obs is next_obs or (type(obs) is np.ndarray and obs.base is not None)
         self._asked = (next_obs, self.outcome.obs_rows.tobytes(), b"") if reused and True not in ending else _UNSEEN
         self.learn_if_automatic()
+
+    def _require_one_character(self, ended: bool) -> None:
+        """Refuse a step that goes on from an earlier one than the last, since `observe` keeps only one memory."""
+        left, here = self._unfinished, blake2b(self.start.obs_rows.data).digest()
+        if left and left[-1] == here:
+            left.pop()
+        elif here in left:
+            raise UsageError(
+                "this agent has memory, and these steps seem to be of several characters; give each an agent.episode()"
+            )
+        left.clear() if ended else left.append(blake2b(self.outcome.obs_rows.data).digest())
 
     def _recall(self, obs: Any, next_obs: Any) -> None:
         """`obs` equals `next_obs`. If that is because it was changed in place, stage what it was before."""
@@ -149,14 +163,11 @@ class Game(Staging):
             if not self._owed_now or count >= most or now + 1.5 * self._update_seconds > deadline:
                 return count
 
-    def _best(self) -> None:
-        self.action.assign(self.learner.best_action(self.start.obs, self.start.mask))
+    def _best(self, memory: Tensor | None, temperature: Tensor | None) -> None:
+        self.action.assign(self.learner.best_action(self.start.obs, self.start.mask, memory, temperature))
 
-    def _sample(self) -> None:
-        self.action.assign(self.learner.best_action(self.start.obs, self.start.mask, self.temperature))
-
-    def _explore(self) -> None:
-        self.action.assign(self.learner.choose(self.start.obs, self.start.mask)[0])
+    def _explore(self, memory: Tensor | None) -> None:
+        self.action.assign(self.learner.choose(self.start.obs, self.start.mask, memory)[0])
 
     def _rate(self) -> None:
         self.scores.assign(
@@ -179,69 +190,6 @@ class Game(Staging):
         self._owed.assign(self.learner.due())
 
 
-class Episode:
-    """The life of one character, or one game of one seat. Any number may be open on one agent.
-
-    A transition runs from one of its decisions to its next, with all the rewards that arrived in between.
-    """
-
-    def __init__(self, game: Game) -> None:
-        self._game, self._lock = game, game.learner.lock
-        self._decision: tuple[Array, Array | None, Array] | None = None
-        self._reward, self._stream = 0.0, (0, 0.0, 0)
-        self.ended = False
-
-    def act(self, obs: Any, *, mask: Any = None) -> Any:
-        """Complete this character's previous transition, and choose its next action, with exploration."""
-        game = self._game
-        with self._lock:
-            self._complete(obs, mask, (False, False))
-            game.run("explore", obs, mask)
-            legal = None if mask is None else game.start.mask_rows[0].copy()
-            self._decision = game.start.obs_rows.copy(), legal, game.action_rows.copy()
-            return game.read_action()
-
-    def reward(self, amount: float) -> None:
-        """Add to the reward of the latest decision. Before the first there is none to credit, and it is dropped."""
-        self._require_open()
-        try:
-            self._reward += _finite(amount) * (self._decision is not None)
-        except UsageError as error:
-            raise at_step(error, self._game.learner.steps + 1, {}) from None
-
-    def end(self) -> None:
-        """The episode is over, and nothing more can be earned: a death, a win or a loss."""
-        with self._lock:
-            self._complete(None, None, (True, False))
-
-    def truncate(self, obs: Any, *, mask: Any = None) -> None:
-        """The episode is cut short at `obs`, where it could have gone on: a time limit, or the player quitting."""
-        with self._lock:
-            self._complete(obs, mask, (False, True))
-
-    def _complete(self, obs: Any, mask: Any, ending: tuple[bool, bool]) -> None:
-        self._require_open()
-        game, decided = self._game, self._decision is not None
-        if self._decision is not None:
-            game.start.obs_rows[...], earlier_mask, game.action_rows[...] = self._decision
-            game.start.write_mask(earlier_mask)
-            (last, total, length), program = game.life_arrays, game.programs["observe_life"]
-            last[0], total[0], length[0] = self._stream
-            try:
-                game.stage_outcome(self._reward, obs, mask, ending)
-                program()
-            except UsageError as error:
-                raise game.blame(error, game.learner.steps + 1) from None
-            self._decision, self._reward, self._stream = None, 0.0, (last.item(), total.item(), length.item())
-        self.ended = any(ending)
-        if decided:
-            game.learn_if_automatic()
-
-    def _require_open(self) -> None:
-        if self.ended:
-            raise UsageError("This episode has ended; start another with agent.episode().")
-
-
 def _same_array(one: Any, other: Any) -> bool:
     """Whether these are one object, or views of the same memory."""
     if type(one) is np.ndarray and type(other) is np.ndarray and one is not other:
@@ -249,7 +197,8 @@ def _same_array(one: Any, other: Any) -> bool:
     return one is other
 
 
-def _finite(reward: Any) -> float:
+def finite_reward(reward: Any) -> float:
+    """A reward as a float that float32 can hold."""
     if not abs(value := reward_of(reward)) < 3e38:
         raise UsageError(f"a reward must be finite, not {reward!r}")
     return value

@@ -58,7 +58,7 @@ def _require_all_saved(learner: Learner) -> None:
     width, obs = learner.actions.mask_width, zeros((1, learner.observations.width), learner.observations.dtype)
 
     def learn() -> None:
-        learner.choose(obs, ~zeros((1, width), bool) if width else None)
+        learner.choose(obs, ~zeros((1, width), bool) if width else None, learner.stream.memory)
         learner.improve()
 
     saved = set(map(id, tensors_of([learner, learner.algorithm.settings]).values()))

@@ -8,14 +8,16 @@ import numpy as np
 
 from pocketautograd import Program, Stateful, Tensor, is_compiling, loop, stack, when, zeros
 from pocketenvs import Runner, Step
+from pocketenvs.nesting import over
 from pocketrl.errors import Diverged, UsageError
-from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.experience.transitions import Transitions, counter
 from pocketrl.fingerprints import fingerprints
 from pocketrl.learner import Learner
 from pocketrl.loops.game import CALL_SECONDS
 from pocketrl.loops.history import History
 from pocketrl.loops.programs import Programs
 from pocketrl.loops.staging import at_step
+from pocketrl.spaces.leaves import joined
 
 LOG_ROWS = 1024
 
@@ -28,10 +30,10 @@ class SimulatedLoop(Stateful):
     def __init__(self, learner: Learner, runner: Runner) -> None:
         self._learner, self.runner, space = learner, runner, runner.simulator.action_space
         self.streams, self.programs = (
-            Streams(runner.n, learner.observations),
+            learner.new_streams(runner.n),
             Programs(learner, {}, {"ticks": self._ticks}),
         )
-        self._world = Program(runner.step, action=zeros((runner.n, *(space.shape or ())), np.dtype(space.dtype)))
+        self._world = Program(runner.step, action=over(space, lambda part: zeros((runner.n, *part.shape), part.dtype)))
         self._until, self._work_budget, self._owed, self._logged = counter(), counter(), counter(), counter()
         self._infos: list[str] | None = None
         self._work_per_second = 0.0  # work is roughly rows through a network
@@ -80,7 +82,7 @@ class SimulatedLoop(Stateful):
             except BaseException as error:
                 self.broken = isinstance(error, Exception) or not is_compiling()  # Ctrl-C waits for a native call
                 if isinstance(error, UsageError | Diverged):
-                    culprit = learner.observations.culprit(self.runner.live_obs.data.reshape(self.runner.n, -1))
+                    culprit = learner.observations.culprit(self._packed(self.runner.obs).numpy())
                     raise at_step(
                         error, learner.steps + 1, dict.fromkeys(("observation", "next observation"), culprit)
                     ) from None
@@ -120,10 +122,14 @@ class SimulatedLoop(Stateful):
         self._owed.assign(learner.due())
 
     def _play(self) -> None:
-        learner, runner, taken = self._learner, self.runner, self._world.buffers["action"]
+        learner, runner = self._learner, self.runner
         obs, mask = self._packed(runner.obs), runner.mask
-        action, log_prob = learner.choose(obs, mask)
-        result: Step = self._world.inline(action=action.reshape(taken.shape).astype(taken.dtype))
+        action, log_prob = learner.choose(obs, mask, self.streams.memory)
+        result: Step = self._world.inline(
+            action=over(
+                runner.simulator.action_space, lambda part, x: x.astype(part.dtype), learner.actions.nested(action)
+            )
+        )
         next_obs, ending, done = self._packed(result.obs), (result.terminated, result.truncated), result.done
         step = Transitions(obs, mask, action, result.reward, next_obs, result.mask, *ending, log_prob)
         learner.check_outcome(step)
@@ -138,5 +144,6 @@ class SimulatedLoop(Stateful):
         when(done.any(), lambda: loop(runner.n, lambda copy: when(done[copy], lambda: log(copy))))
         self._work_budget -= 2 * runner.n + 4
 
-    def _packed(self, obs: Tensor) -> Tensor:
-        return obs.reshape(self.runner.n, -1).astype(self._learner.observations.dtype)
+    def _packed(self, obs: Any) -> Tensor:
+        leaves, dtype = self._learner.observations.leaves, self._learner.observations.dtype
+        return joined([leaf.of(obs).reshape(self.runner.n, -1).astype(dtype) for leaf in leaves])

@@ -9,7 +9,7 @@ from gymnasium.vector import SyncVectorEnv
 from pocketautograd import loop, zeros
 from pocketrl.algorithms.base import derived_seed
 from pocketrl.errors import Diverged, UsageError
-from pocketrl.experience.transitions import Streams, Transitions
+from pocketrl.experience.transitions import Transitions
 from pocketrl.learner import Learner
 from pocketrl.loops.feeds import feed_of
 from pocketrl.loops.history import History
@@ -42,7 +42,7 @@ class SteppedLoop:
 
     def __init__(self, learner: Learner, env: Any) -> None:
         self._learner, self._feed = learner, feed_of(env, learner.observations, learner.actions)
-        self.streams = Streams(self._feed.n, learner.observations)
+        self.streams = learner.new_streams(self._feed.n)
         self.programs = Programs(learner, {}, {"turn": self._turn})
         self._mask = None if self._feed.start.mask is None else zeros(self._feed.start.mask.shape, bool)
         self._log_prob = zeros(self._feed.n)
@@ -101,6 +101,6 @@ class SteppedLoop:
         learner.record(step, self.streams)
         loop(learner.due(), lambda _: learner.improve())
         staged = self.streams.obs, self._mask, feed.action, self._log_prob
-        for buffer, value in zip(staged, (obs, mask, *learner.choose(obs, mask)), strict=True):
+        for buffer, value in zip(staged, (obs, mask, *learner.choose(obs, mask, self.streams.memory)), strict=True):
             if buffer is not None and value is not None:
                 buffer.assign(value)

@@ -6,7 +6,9 @@
 import math
 from typing import Protocol
 
-from pocketautograd import Generator, Tensor, where
+import numpy as np
+
+from pocketautograd import Generator, Tensor, concatenate, where
 from pocketrl.spaces import actions
 
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
@@ -99,6 +101,29 @@ class SquashedGaussian:
         unsquashed = self.mean + self.log_std.exp() * noise
         log_slope = 2 * (math.log(2) - unsquashed - (-2 * unsquashed).softplus())  # log(1 - tanh²), stably
         return unsquashed.tanh(), (-0.5 * noise * noise - self.log_std - LOG_ROOT_TAU - log_slope).sum(axis=1)
+
+
+class Joint:
+    """Independent choices and quantities, side by side as `actions.Mixed` codes them."""
+
+    def __init__(self, choices: Categorical, quantities: ClippedGaussian, mixed: actions.Mixed) -> None:
+        self.choices, self.quantities, self._mixed = choices, quantities, mixed
+
+    def mode(self) -> Tensor:
+        return concatenate([self.choices.mode().astype(np.float32), self.quantities.mode()], axis=1)
+
+    def sample(self, rng: Generator, temperature: Tensor | float = 1.0) -> Tensor:
+        chosen = self.choices.sample(rng, temperature).astype(np.float32)
+        return concatenate([chosen, self.quantities.sample(rng, temperature)], axis=1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        """Of each row's action: [n]."""
+        chosen, amounts = self._mixed.apart(action)
+        return self.choices.log_prob(chosen) + self.quantities.log_prob(amounts)
+
+    def entropy(self) -> Tensor:
+        """Of each row: [n], in nats."""
+        return self.choices.entropy() + self.quantities.entropy()
 
 
 def _per_row(x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Makes an agent's networks, each from [n, inputs] to [n, outputs]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import signature
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -10,7 +10,9 @@ import numpy as np
 from pocketautograd import nn, zeros
 from pocketrl import limits
 from pocketrl.errors import UsageError
+from pocketrl.networks.encoders import Encoded, Encoder
 from pocketrl.settings import Settings
+from pocketrl.spaces.features import Block
 
 Factory: TypeAlias = Callable[[int, int, int], nn.Module]
 
@@ -23,6 +25,24 @@ def mlp(settings: Settings, inputs: int, outputs: int, seed: int, output_gain: f
     return nn.MLP(
         inputs, sizes, settings.activation, seed=seed, layer_norm=settings.layer_norm, output_gain=output_gain
     )
+
+
+def encoder(settings: Settings, blocks: Sequence[Block], inputs: int, seed: int) -> Encoder | None:
+    """What turns the images and sets among `blocks` into dense features, if there are any."""
+    if all(block.kind == "dense" for block in blocks):
+        return None
+    weights = sum(16 * n * m for n, m in pairwise([max(block.shape[-1] for block in blocks), *settings.channels]))
+    limits.require(weights, limits.PARAMETERS, "The convolutions would have some {} parameters", "use fewer channels")
+    return Encoder(blocks, inputs, settings.channels, np.random.default_rng([seed, 1]))
+
+
+def standard(
+    settings: Settings, blocks: Sequence[Block], inputs: int, outputs: int, seed: int, gain: float
+) -> nn.Module:
+    """An MLP, on top of an encoder if `blocks` need one."""
+    if (front := encoder(settings, blocks, inputs, seed)) is None:
+        return mlp(settings, inputs, outputs, seed, gain)
+    return Encoded(front, mlp(settings, front.outputs, outputs, seed, gain))
 
 
 def custom(factory: Any, inputs: int, outputs: int, seed: int) -> nn.Module:

@@ -9,28 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from pocketautograd import Tensor, arange, check, concatenate, zeros
-from pocketautograd.dtypes import Array
+from pocketautograd import Tensor, arange, check
+from pocketautograd.dtypes import Array, DType
+from pocketenvs.nesting import Path
 from pocketrl import limits
 from pocketrl.errors import UsageError, brief
+from pocketrl.spaces.images import as_image
+from pocketrl.spaces.leaves import ARRAYS, Leaf, checked_parts, is_text, joined, next_leaf
 from pocketrl.spaces.scaling import Scaling
 
 _EXACT = 2**24  # float32 holds every integer up to here
-
-
-class Leaf(NamedTuple):
-    """One array inside an observation: `obs[path[0]][path[1]]...`, flattened into the columns `start:stop`."""
-
-    path: tuple[str | int, ...]
-    space: Space[Any]
-    shape: tuple[int, ...]
-    start: int
-    stop: int
-
-    @property
-    def name(self) -> str:
-        """As Python would index it, such as `['position'][0]`."""
-        return "".join(f"[{key!r}]" for key in self.path)
 
 
 class _Run(NamedTuple):
@@ -42,29 +30,99 @@ class _Run(NamedTuple):
     values: int = 0
 
 
-class Observations:
-    """A packed observation is `width` raw numbers; the network sees `inputs` features made from them."""
+class Group(NamedTuple):
+    """Columns that the networks treat alike, as a `grid` of cells: the "dense" ones, an "image" or a "set"."""
 
-    def __init__(self, space: Space[Any]) -> None:
-        self.space = space
+    kind: str
+    columns: list[slice]
+    cell: "Observations"  # of all the dense parts together, of one pixel, or of one item
+    grid: tuple[int, ...] = ()
+    leading: int = 1  # an image's channels that come before its rows
+
+    def cells(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The cells [n × cells, cell.width] of `obs` [n, width] and, for a set, which are there."""
+        x = joined([obs[:, columns] for columns in self.columns])
+        x = x.astype(self.cell.dtype) if x.dtype.kind == "f" else x
+        if self.kind == "set":
+            return x[:, 1:].reshape(-1, self.cell.width), (arange(self.grid[0]) < x[:, :1]).reshape(-1)
+        if self.leading > 1:
+            x = x.reshape(len(x), self.leading, math.prod(self.grid), -1).transpose(0, 2, 1, 3)
+        return x.reshape(-1, self.cell.width), None
+
+
+class Observations:
+    """A packed observation is `width` raw numbers. A Sequence is packed as its length, then room for `max_items`.
+
+    Without `images`, an image's pixels are numbers like any others. Text is left out, and listed in `unread`.
+    """
+
+    width: int
+    dtype: DType
+
+    def __init__(self, space: Space[Any], images: bool = False, max_items: int = 0) -> None:
+        self.space, self._options, self.unread = space, (images, max_items), list[str]()
         self.leaves: list[Leaf] = []
-        self.width = 0
-        for path, leaf, shape in _leaves(space, ()):
-            self.leaves.append(Leaf(path, leaf, shape, self.width, self.width + math.prod(shape)))
-            self.width += math.prod(shape)
-            limits.require(len(self.leaves), limits.LEAVES, "The observation has {} parts or more", "merge some")
-            limits.require(self.width, limits.INPUTS, "An observation has {} numbers", "make it smaller")
+        self.items: dict[Path, Observations] = {}
+        for path, part in checked_parts(space):
+            if is_text(part) and path:
+                self.unread.append(next_leaf([], path, part, ()).name)
+                continue
+            if isinstance(part, spaces.Sequence) and max_items:
+                self.items[path] = Observations(part.feature_space)
+            elif not isinstance(part, ARRAYS):
+                raise _unsupported(part, path)
+            shape = (1 + max_items * self.items[path].width,) if path in self.items else part.shape
+            self.leaves.append(next_leaf(self.leaves, path, part, shape))
+            limits.require(self.leaves[-1].stop, limits.INPUTS, "An observation has {} numbers", "make it smaller")
+        self.width = self.leaves[-1].stop if self.leaves else 0
         if not self.width:
             raise UsageError(f"The observation space {space} holds no numbers.")
-        self._runs = [run for leaf in self.leaves for run in _runs(leaf)]
+        self._runs = [run for leaf in self.leaves for run in _runs(leaf, max_items)]
         limits.require(len(self._runs), limits.LEAVES, "The observation has {} runs of unlike sizes", "sort them")
         self.inputs = sum(_length(run) * (run.values if run.encoding == "one-hot" else 1) for run in self._runs)
         limits.require(self.inputs, limits.INPUTS, "One-hot, an observation has {} numbers", "use a Box")
         self.scaled = any(run.encoding == "scaled" for run in self._runs)
-        small = all(run.values and run.low >= 0 and run.low + run.values <= 256 for run in self._runs)
-        boxes = [leaf for leaf in self.leaves if isinstance(leaf.space, spaces.Box) and leaf.stop > leaf.start]
-        self.dtype = np.dtype(np.float64 if any(_outgrows_float32(leaf.space) for leaf in boxes) else np.float32)
-        self.stored_dtype = np.dtype(np.uint8) if small else self.dtype
+        boxes = [leaf.space for leaf in self.leaves if isinstance(leaf.space, spaces.Box) and leaf.stop > leaf.start]
+        wide = any(map(_outgrows_float32, boxes)) or any(item.dtype == np.float64 for item in self.items.values())
+        self.dtype = np.dtype(np.float64 if wide else np.float32)
+        self.stored_dtype = np.dtype(np.uint8) if all(map(_fits_a_byte, self._runs)) else self.dtype
+        self.groups = self._groups(images, max_items)
+
+    def _groups(self, images: bool, max_items: int) -> list[Group]:
+        dense, groups = [], []
+        for leaf in self.leaves:
+            columns = [slice(leaf.start, leaf.stop)]
+            if leaf.path in self.items:
+                groups.append(Group("set", columns, self.items[leaf.path], (max_items,)))
+            elif images and leaf.path != ("action_mask",) and (picture := as_image(leaf.space)) is not None:
+                groups.append(Group("image", columns, Observations(picture.pixel), picture.sides, picture.leading))
+            elif leaf.stop > leaf.start:
+                dense.append(leaf)
+        if not groups:
+            return [Group("dense", [slice(0, self.width)], self)]
+        columns = [slice(leaf.start, leaf.stop) for leaf in dense]
+        return (
+            [Group("dense", columns, Observations(spaces.Tuple([x.space for x in dense]))), *groups]
+            if dense
+            else groups
+        )
+
+    def segments(self) -> list[tuple[slice, DType]]:
+        """Neighbouring columns that are stored in one dtype. An image keeps its own, whatever lies beside it."""
+        found, start = [], 0
+        for columns, cell in ((group.columns[0], group.cell) for group in self.groups if group.kind == "image"):
+            found += [(slice(start, columns.start), self.stored_dtype), (columns, cell.stored_dtype)]
+            start = columns.stop
+        return [
+            (span, dtype)
+            for span, dtype in (*found, (slice(start, self.width), self.stored_dtype))
+            if span.stop > span.start
+        ]
+
+    def radius(self) -> Array:
+        """Half the distance between the `bounds`."""
+        low, high = self.bounds()
+        return np.asarray((high - low) / 2)
 
     def bounds(self) -> tuple[Array, Array]:
         """The lowest and highest values [width] of the Boxes' columns, in float64. Other columns get -1 and 1."""
@@ -78,10 +136,13 @@ class Observations:
         """Whether observations of `space` have the same parts, encoded alike, in whatever order a Dict lists them."""
 
         def parts(side: Observations) -> dict[Any, Any]:
-            one_hot = {leaf.path: [run[2:] for run in _runs(leaf) if run.encoding == "one-hot"] for leaf in side.leaves}
-            return {leaf.path: (leaf.shape, one_hot[leaf.path]) for leaf in side.leaves}
+            one_hot = {
+                leaf.path: [run[2:] for run in _runs(leaf, 0) if run.encoding == "one-hot"] for leaf in side.leaves
+            }
+            items = {path: parts(item) for path, item in side.items.items()}
+            return {leaf.path: (leaf.shape, one_hot[leaf.path], items.get(leaf.path)) for leaf in side.leaves}
 
-        return parts(self) == parts(Observations(space))
+        return parts(self) == parts(Observations(space, *self._options))
 
     def mask_columns(self, width: int) -> slice | None:
         """Where the part `action_mask` lies, as PettingZoo gives it, if there is one of that `width`."""
@@ -94,6 +155,7 @@ class Observations:
             (leaf, rows[..., leaf.start : leaf.stop].reshape(shape := rows.shape[:-1] + leaf.shape), shape)
             for leaf in self.leaves
         ]
+        sequences = self.items
 
         def write(obs: Any) -> None:
             try:
@@ -101,6 +163,10 @@ class Observations:
                     part = obs
                     for key in leaf.path:
                         part = part[key]
+                    if sequences and leaf.path in sequences:
+                        for row, items in zip(view, part, strict=True) if view.ndim > 1 else [(view, part)]:
+                            sequences[leaf.path].write_items(row, items, leaf.space.stack)
+                        continue
                     if getattr(part, "shape", None) != shape and np.shape(part) != shape:
                         if leaf.shape != (1,) or np.shape(part) != shape[:-1]:
                             raise ValueError(f"it has shape {np.shape(part)} where {shape} is needed")
@@ -111,6 +177,18 @@ class Observations:
                 raise UsageError(f"the observation doesn't fit its space{where}: {_reason(obs, error)}") from None
 
         return write
+
+    def write_items(self, row: Array, items: Any, stacked: bool) -> None:
+        """Pack a sequence of these into `row`: as a list of them or, if `stacked`, as a batch."""
+        slots, batched = row[1:].reshape(-1, self.width), stacked and not isinstance(items, list)
+        if (count := len(self.leaves[0].of(items) if batched else items)) > len(slots):
+            raise ValueError(f"it has {count} items, and max_items is {len(slots)}; raise that setting")
+        row[0], slots[count:] = count, 0
+        if count and (batched or not self.leaves[0].path):
+            self.writer(slots[:count])(items)
+        else:
+            for slot, item in zip(slots, items if count else (), strict=False):
+                self.writer(slot)(item)
 
     def culprit(self, rows: Array) -> str | None:
         """Which number in `rows` [n, width] fails `check`, and its value."""
@@ -125,38 +203,61 @@ class Observations:
         return None
 
     def _whole_runs(self) -> list[_Run]:
-        return [run for run in self._runs if run.values and (run.encoding != "scaled" or self.stored_dtype == np.uint8)]
+        """Those that must be whole and in range: to be one-hot, to count items, or to be stored as bytes."""
+        in_bytes = [span for span, dtype in self.segments() if dtype == np.uint8]
+        return [
+            run
+            for run in self._runs
+            if run.values and (run.encoding != "scaled" or any(x.start <= run.columns.start < x.stop for x in in_bytes))
+        ]
 
     def pack(self, batch: Any) -> Tensor:
-        """n observations as checked rows [n, width]: a list of them, or a batch as a vector environment gives it."""
-        first, listed = batch, bool(self.leaves[0].path) and isinstance(batch, list | np.ndarray)
+        """n observations as checked rows [n, width]."""
+        rows = Tensor(self.write_batch(batch, lambda n: np.zeros((n, self.width), self.dtype)))
+        self.check(rows)
+        return rows
+
+    def write_batch(self, batch: Any, room: Callable[[int], Array]) -> Array:
+        """Pack a list of n observations, or a batch as a vector environment gives it, into the rows `room(n)`."""
+        first, listed = batch, bool(self.leaves[0].path or self.items) and isinstance(batch, list | np.ndarray)
         with suppress(LookupError, TypeError):
             for key in () if listed else self.leaves[0].path:
                 first = first[key]
-        listed = listed or (isinstance(first, tuple) and isinstance(batch, tuple) and bool(self.leaves[0].path))
-        if not listed and (not np.ndim(first) or np.shape(first) == self.leaves[0].shape != (1,)):
+        listed = listed or (
+            isinstance(first, tuple) and isinstance(batch, tuple) and bool(self.leaves[0].path) and not self.items
+        )
+        if not listed and not self.items and (not np.ndim(first) or np.shape(first) == self.leaves[0].shape != (1,)):
             raise UsageError(f"This takes a batch of observations, such as [obs], not {brief(batch)}.")
         for each in batch if listed else [batch]:
             if isinstance(self.space, spaces.Tuple) and (not isinstance(each, Sized) or len(each) != len(self.space)):
                 raise UsageError(f"An observation has {len(self.space)} parts, and {brief(each)} doesn't.")
-        rows = zeros((len(batch if listed else first), self.width), self.dtype)
-        for row, each in zip(rows.data, batch, strict=True) if listed else [(rows.data, batch)]:
+        rows = room(len(batch if listed else first))
+        for row, each in zip(rows, batch, strict=True) if listed else [(rows, batch)]:
             self.writer(row)(each)
-        self.check(rows)
         return rows
 
-    def check(self, obs: Tensor, name: str = "observation") -> None:
+    def check(self, obs: Tensor, name: str = "observation", present: Tensor | None = None) -> None:
         """Stop unless every row of `obs` [n, width] is finite, and whole and in range where its space says so."""
         check(obs.isfinite(), f"the {name} has a NaN or an infinity", UsageError)
         for run in self._whole_runs():
             x, top = obs[:, run.columns], run.low + run.values - 1
             message = f"the {name} is outside its space, which has whole numbers from {run.low} to {top}"
-            check((x >= run.low) & (x <= top) & (x == x.floor()), message, UsageError)
+            inside = (x >= run.low) & (x <= top) & (x == x.floor())
+            check(inside if present is None else inside | ~present.unsqueeze(1), message, UsageError)
+        for group in self.groups:
+            if group.kind == "set":
+                items, there = group.cells(obs)
+                group.cell.check(items, name, there)
 
-    def features(self, obs: Tensor, scaling: Scaling | None) -> Tensor:
-        """The network's input [n, inputs] for `obs` [n, width]: Boxes scaled, Discretes one-hot."""
-        raw = obs.astype(np.float32)
-        scaled = scaling(obs) if scaling is not None and self.scaled else raw
+    def encoded(
+        self, obs: Tensor, scaling: Scaling | None, *, linear: bool = False, reals: Tensor | None = None
+    ) -> Tensor:
+        """[n, inputs] for `obs` [n, width]: Boxes scaled (those of `reals`, if given), and Discretes one-hot."""
+        raw, reals = obs.astype(np.float32), obs if reals is None else reals
+        if scaling is None or not self.scaled:
+            scaled = reals.astype(np.float32)
+        else:
+            scaled = scaling.linear(reals) if linear and self.stored_dtype == np.uint8 else scaling(reals)
         parts = []
         for run in self._runs:
             part = scaled if run.encoding == "scaled" else raw
@@ -165,31 +266,27 @@ class Observations:
                 values = arange(run.low, run.low + run.values, dtype=np.float32)
                 part = (part.unsqueeze(-1) == values).astype(np.float32).reshape(len(obs), -1)
             parts.append(part)
-        return parts[0] if len(parts) == 1 else concatenate(parts, axis=1)
+        return joined(parts)
 
 
-def _leaves(space: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Space[Any], Any]]:
-    limits.require(len(path), limits.NESTING, "The observation space is nested {} deep", "flatten it")
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        for key, inner in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from _leaves(inner, (*path, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield path, space, tuple(map(int, space.shape or ()))
-    elif isinstance(space, Space):
-        raise UsageError(
+def _unsupported(space: Any, path: Path) -> UsageError:
+    if isinstance(space, Space):
+        return UsageError(
             f"{type(space).__name__} observations aren't supported{f', as at {list(path)}' * bool(path)}; "
-            "use Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them."
+            "use Box, Discrete, MultiDiscrete, MultiBinary, a Sequence of those, or a Tuple or Dict of any."
         )
-    else:
-        raise UsageError(
-            f"The observation space must be a Gymnasium space, not {space!r}; "
-            "write DQN(env.observation_space, env.action_space) or DQN.for_env(env)."
-        )
+    return UsageError(
+        f"The observation space must be a Gymnasium space, not {space!r}; "
+        "write DQN(env.observation_space, env.action_space) or DQN.for_env(env)."
+    )
 
 
-def _runs(leaf: Leaf) -> Iterator[_Run]:
+def _runs(leaf: Leaf, max_items: int) -> Iterator[_Run]:
     space, start = leaf.space, leaf.start
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if isinstance(space, spaces.Sequence):
+        yield _Run(slice(start, start + 1), "plain", 0, max_items + 1)
+        yield _Run(slice(start + 1, leaf.stop), "plain")
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
         for (low, count), alike in groupby(zip(np.ravel(space.start).tolist(), np.ravel(counts).tolist(), strict=True)):
             limits.require(max(-low, low + count), _EXACT, "A discrete observation reaches {}", "use a Box")
@@ -200,6 +297,10 @@ def _runs(leaf: Leaf) -> Iterator[_Run]:
         yield _Run(slice(start, leaf.stop), "plain", 0, 2)
     else:
         yield _Run(slice(start, leaf.stop), "scaled", 0, 256 if space.dtype in (np.uint8, np.bool_) else 0)
+
+
+def _fits_a_byte(run: _Run) -> bool:
+    return bool(run.values) and run.low >= 0 and run.low + run.values <= 256
 
 
 def _outgrows_float32(box: Any) -> bool:

@@ -28,6 +28,7 @@ class Scaling(Stateful):
         self.shift, self.scale = zeros(width, dtype), ones(width, dtype)
         self.anchor, self.zoom = zeros(width, dtype), zeros(width, dtype)
         self.tail, self.unit = full((), 1.0), full((), 1.0)
+        self.others: dict[str, Scaling] = {}  # of images, sets and the changes between frames
 
     def __call__(self, obs: Tensor) -> Tensor:
         z = ((obs - self.shift) * self.scale).astype(np.float32)
@@ -35,9 +36,14 @@ class Scaling(Stateful):
         detail = ((obs - self.anchor) * self.zoom).astype(np.float32).clip(-NEAR, NEAR)
         return z.clip(-LINEAR, LINEAR) + where(z < 0, -excess, excess) + detail
 
+    def linear(self, pixels: Tensor) -> Tensor:
+        """The same without the logarithm, which is slow, for bytes, which have no far outliers."""
+        z = (pixels.astype(np.float32) - self.shift) * self.scale
+        return z * (1 / 16) + z.clip(-LINEAR, LINEAR) * (15 / 16)
+
     def members(self) -> dict[str, Any]:
         linear = {"shift": self.shift, "scale": self.scale, "anchor": self.anchor, "zoom": self.zoom}
-        return linear | {"tail": self.tail, "unit": self.unit}
+        return linear | {"tail": self.tail, "unit": self.unit, "others": self.others}
 
 
 def _weight(total: Tensor, count: Tensor | int, stale: Tensor | None) -> Tensor:
