@@ -1,11 +1,13 @@
 """The words and figures that the window and the terminal share."""
 
+import math
 from typing import Any
 
 from gymnasium import spaces
 
 from pocketdemos.game import Game
 from pocketenvs import CartPole, GridWorld, Pendulum, Snake
+from pocketenvs.nesting import parts
 from pocketenvs.worlds.snake import FEATURES
 
 ACTIONS = {
@@ -22,7 +24,10 @@ def action_names(game: Game) -> list[str]:
     world: Any = type(game.world)
     if isinstance(space, spaces.Discrete):
         return list(ACTIONS.get(world) or (f"action {space.start + i}" for i in range(space.n)))
-    return ["torque"] if world is Pendulum else [f"action {i}" for i in range(spaces.flatdim(space))]
+    if world is Pendulum:
+        return ["torque"]
+    sizes = [(" ".join(map(str, path)) or "action", math.prod(part.shape)) for path, part in parts(space)]
+    return [f"{name} {i}" if size > 1 else name for name, size in sizes for i in range(size)]
 
 
 def input_names(game: Game) -> tuple[str, ...]:

@@ -8,7 +8,9 @@ import gymnasium
 import numpy as np
 
 from pocketenvs import SimulatorEnv, Snake
+from pocketenvs.nesting import listed
 from pocketrl.agent import Agent
+from pocketrl.loops.episodes import Performance
 
 REST = 5  # moves' worth of time for which an ending stays on screen
 MIN_REST = 0.35  # seconds
@@ -18,18 +20,43 @@ class Thought:
     """What an agent makes of one observation, and the move that is about to be made."""
 
     def __init__(self, agent: Agent, obs: Any, mask: np.ndarray | None, action: Any = None, reason: str = "") -> None:
-        self._agent, self.obs = agent, obs
-        self.best = agent.policy(obs, mask=mask)
+        self._mind: Agent | Performance = agent
+        self.obs, self.best = obs, agent.policy(obs, mask=mask)
         self.action = self.best if action is None else action
-        discrete = isinstance(agent.action_space, gymnasium.spaces.Discrete)
-        self.scores = agent.scores(obs, mask=mask) if discrete else None
+        self._rate(agent, mask)
+        self.reason = reason or ("its best move" if self.is_best else "exploring")
+
+    def _rate(self, agent: Agent, mask: np.ndarray | None) -> None:
+        self._space = agent.action_space
+        self.scores = self._mind.scores(self.obs, mask) if isinstance(self._space, gymnasium.spaces.Discrete) else None
         """The Q-value or probability of each action; None unless the actions are Discrete."""
-        self.reason = reason or ("its best move" if np.array_equal(self.action, self.best) else "exploring")
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The action, with its parts end to end."""
+        return self._flat(self.action)
+
+    @property
+    def is_best(self) -> bool:
+        return np.array_equal(self.numbers, self._flat(self.best))
+
+    def _flat(self, action: Any) -> np.ndarray:
+        return np.hstack([np.ravel(part) for part in listed(self._space, action)]).astype(float)
 
     @cached_property
     def activations(self) -> list[np.ndarray]:
         """The network's input, then what each layer puts out."""
-        return [np.ravel(layer) for layer in self._agent.activations(self.obs)]
+        return [np.ravel(layer) for layer in self._mind.activations(self.obs)]
+
+
+class Recollection(Thought):
+    """The thought of an agent with memory, which moves `life` on by one observation."""
+
+    def __init__(self, agent: Agent, life: Performance, obs: Any, mask: np.ndarray | None) -> None:
+        self._mind, self.obs, self.reason = life, obs, "from all that it has seen"
+        self._rate(agent, mask)
+        self.activations  # noqa: B018  # before the memory changes
+        self.action = self.best = life.act(obs, mask)
 
 
 class Game:

@@ -26,10 +26,10 @@ def draw_move(canvas: Canvas, area: Area, agent: Agent, game: Game, thought: Tho
     scores, names = thought.scores, action_names(game)
     kind = "action" if scores is None else "Q-values" if agent.name == "dqn" else "probabilities"
     inside = panel(canvas, area, "This move", kind)
-    accent = GREEN if np.array_equal(thought.action, thought.best) and "random" not in thought.reason else AMBER
+    accent = GREEN if thought.is_best and "random" not in thought.reason else AMBER
     space = game.env.action_space
     if scores is None:
-        values, chosen = np.ravel(thought.action).astype(float), None
+        values, chosen = thought.numbers, None
         reach = np.abs([space.low, space.high]).max() if isinstance(space, spaces.Box) else math.inf
         high = float(reach if math.isfinite(reach) else max(np.abs(values).max(), 1))
         low = -high
@@ -67,8 +67,8 @@ def draw_network(canvas: Canvas, area: Area, agent: Agent, game: Game, thought: 
     inputs, outputs = input_names(game), action_names(game)
     if agent.name == "sac" and len(outputs) == 1:
         outputs = ["mean", "spread"]
-    if isinstance(game.world, Snake):
-        layers[0] = layers[0] * (thought.obs != 0)  # Standardised, a flag that is off would glow as a negative number.
+    if isinstance(game.world, Snake) and not agent.has_memory:  # Standardised, a flag that is off would glow red.
+        layers[0] = layers[0] * (np.ravel(thought.obs) != 0)
     inputs = inputs if len(inputs) == len(layers[0]) else ()
     outputs = outputs if len(outputs) == len(layers[-1]) <= MOST_BARS else []
     size = min(11, inside.height / max(len(inputs), 1) - 1.5)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from pocketdemos import captions
 from pocketdemos.frames import FRAME
-from pocketdemos.game import Game, Thought
+from pocketdemos.game import Game, Recollection, Thought
 from pocketdemos.mind import draw_move, draw_network
 from pocketdemos.recording import Recorder
 from pocketdemos.screen import open_window, wants_to_quit, window_canvas
@@ -52,9 +52,9 @@ class Showing:
     def advance(self, seconds: float) -> None:
         """Let time pass."""
         if not self.paused:
-            moves = self.game.moves
+            before = self.game.moves, len(self.game.returns)
             self.game.run(seconds, self.rate, self._take_turn)
-            if self.game.moves < moves:
+            if not self.game.moves and before != (0, len(self.game.returns)):
                 self._think()
 
     def step(self) -> None:
@@ -126,9 +126,13 @@ class Showing:
 
     def _think(self) -> None:
         obs, mask = self.game.obs, self.game.mask
-        self.thought, self._picture = (
-            Thought(self.agent, obs, mask, self.agent.policy(obs, mask, self._temperature)),
-            None,
+        if not self.game.moves:
+            self._life = self.agent.episode(False, self._temperature)
+        self._picture = None
+        self.thought = (
+            Recollection(self.agent, self._life, obs, mask)
+            if self.agent.has_memory
+            else Thought(self.agent, obs, mask, self.agent.policy(obs, mask, self._temperature))
         )
 
     def _take_turn(self) -> bool:

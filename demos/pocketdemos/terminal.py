@@ -134,7 +134,7 @@ def _screen(lesson: Lesson, survey: Survey | None, width: int, height: int, hint
 def _thought_lines(game: Game, thought: Thought, width: int) -> list[Text]:
     names = action_names(game)
     if thought.scores is None:
-        return [Text(f"{name:<9}{figure(float(value)):>6}") for name, value in zip(names, thought.action, strict=True)]
+        return [Text(f"{name:<9}{figure(float(value)):>6}") for name, value in zip(names, thought.numbers, strict=True)]
     scores = np.nan_to_num(thought.scores, posinf=0, neginf=0)
     low, high = min(scores.min(), 0), max(scores.max(), 1e-9)
     lines = []

@@ -10,12 +10,12 @@ from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from os.path import realpath
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, overload
 
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import Tensor, nn, no_grad
+from pocketautograd import Tensor, nn
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
@@ -31,9 +31,7 @@ from pocketrl.loops.episodes import Episode, Performance
 from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
-from pocketrl.loops.staging import View
 from pocketrl.loops.training import Callback, Run
-from pocketrl.networks.encoders import Encoded
 from pocketrl.networks.factory import Factory
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
@@ -230,8 +228,7 @@ class Agent:
     def scores(self, obs: Any, mask: Any = None) -> Array:
         """What `policy` chooses by, one per action: DQN's Q-values (-inf where illegal), or else probabilities."""
         with self._lock:
-            self._game.run("rate", obs, mask)
-            return np.array(self._game.scores.data[0])
+            return self._game.rated("rate", obs, mask)
 
     def observe(
         self,
@@ -249,6 +246,10 @@ class Agent:
         with self._lock:
             self._game.observe(obs, action, reward, next_obs, (terminated, truncated), mask, next_mask)
 
+    @overload
+    def episode(self, learn: Literal[False], temperature: float = 0) -> Performance: ...
+    @overload
+    def episode(self, learn: bool = True, temperature: float = 0) -> Episode: ...
     def episode(self, learn: bool = True, temperature: float = 0) -> Episode:
         """Open an episode for one character or seat. Without `learn`, it acts as `policy` does at `temperature`."""
         if learn and temperature:
@@ -272,6 +273,7 @@ class Agent:
     episodes = property(lambda self: int(self._learner.episodes.data), doc="Training episodes finished.")
     seed = property(lambda self: self._learner.seed, doc="What all its random numbers follow from.")
     settings = property(lambda self: self._learner.settings, doc="Its settings, which `configure` changes.")
+    has_memory = property(lambda self: self._learner.memory.width > 0, doc="Whether it has frames or a GRU.")
     env_name = property(lambda self: self._attachment.name, doc="The name of its own environment, if that has one.")
     env_args = property(lambda self: self._attachment.args, doc="The arguments that go with `env_name`.")
 
@@ -332,16 +334,8 @@ class Agent:
 
     def activations(self, obs: Any) -> list[Array]:
         """For one observation: the policy network's input, each hidden layer's output, and the network's own."""
-        view = View(1, self._learner.observations, self._learner.actions)
-        view.write_obs(obs)
-        with self._lock, no_grad():
-            self._learner.edits.follow()
-            features, network = (
-                self._learner.perceive(policy := self._learner.policy(), view.obs, None)[0],
-                policy.network,
-            )
-            layers = network.activations(features) if isinstance(network, nn.MLP | Encoded) else [network(features)]
-        return [layer.numpy()[0] for layer in (features, *layers)]
+        with self._lock:
+            return self._game.activations(obs, None)
 
     # Changing and keeping
 

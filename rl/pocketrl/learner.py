@@ -19,6 +19,7 @@ from pocketrl.errors import Diverged, SettingError, UsageError, brief
 from pocketrl.experience.table import Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.networks.average import WeightAverage
+from pocketrl.networks.encoders import Encoded
 from pocketrl.networks.factory import Factory
 from pocketrl.networks.memory import Memory
 from pocketrl.settings import Settings, declared
@@ -139,6 +140,15 @@ class Learner(Stateful):
         """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
         source = self.policy() if self.actions.mask_width and self.experience.overwrites else self.algorithm
         return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))
+
+    @no_grad()
+    def activations(self, obs: Tensor, memory: Tensor | None) -> list[Tensor]:
+        """The input of the policy's network, then each layer's output."""
+        features, network = self.perceive(policy := self.policy(), obs, memory)[0], policy.network
+        return [
+            features,
+            *(network.activations(features) if isinstance(network, nn.MLP | Encoded) else [network(features)]),
+        ]
 
     def perceive(self, algorithm: Algorithm, obs: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """What the networks of `algorithm` see, and the memory afterwards."""

@@ -29,7 +29,7 @@ class SnakeExhibit(Exhibit):
         board, game = stage(self.world, canvas), self.game
         draw_board(self.world, board)
         draw_snake(self.world, board, game.now, game.before, game.blend)
-        if not game.ended:
+        if not game.ended and self.world.view != "board":
             canvas.surface.set_clip(board.rect(board.area.inset(-0.2)))
             self._draw_senses(board)
             canvas.surface.set_clip(None)
@@ -37,11 +37,12 @@ class SnakeExhibit(Exhibit):
     def draw_tools(self, canvas: Canvas, area: Area, controls: Controls) -> None:
         y = area.centre[1]
         for i, view in enumerate(FEATURES):
-            button = Area(area.x + 100 * i, area.y + 3, 96, 30)
-            controls.button(
-                canvas, button, f"{view.title()} view", partial(self.rebuild, view=view), view == self.world.view
-            )
+            button = Area(area.x + 74 * i, area.y + 3, 70, 30)
+            controls.button(canvas, button, view.title(), partial(self.rebuild, view=view), view == self.world.view)
         legend = [("danger", RED), ("food", AMBER)] + [("room", BLUE)] * (self.world.view == "room")
+        if self.world.view == "board":
+            canvas.text("It sees every cell", (area.right, y), 12, INK, "midright")
+            return
         x = area.right
         for name, colour in reversed(legend):
             x -= canvas.text(name, (x, y), 12, MUTED, "midright") + 9
@@ -51,7 +52,8 @@ class SnakeExhibit(Exhibit):
 
     def key(self, key: int) -> None:
         if key == pygame.K_v:
-            self.rebuild(view="room" if self.world.view == "classic" else "classic")
+            views = list(FEATURES)
+            self.rebuild(view=views[(views.index(self.world.view) + 1) % len(views)])
 
     def person_move(self) -> int:
         while self.pressed:

@@ -24,8 +24,9 @@ _CLASSIC = (
 FEATURES = {
     "classic": _CLASSIC,
     "room": _CLASSIC + tuple(f"{sense} {move}" for sense in ("room", "tail", "closer") for move in _MOVES),
+    "board": ("head", "food", "body", "time to free"),
 }
-"""The name of each number in the observation, by view."""
+"""The name of each number in the observation, or of each plane of the board, by view."""
 
 
 class Ahead(NamedTuple):
@@ -45,6 +46,8 @@ class Snake(Simulator):
     `view="room"` adds 9 numbers that show dead ends, three each for straight, left and right: the room that the head
     could reach after that move, as a share of the free cells; whether it could reach the tail; whether the move is
     towards the food.
+    `view="board"` is the board itself, (size, size, 4), turned so that the snake heads up. Its planes mark the head,
+    the food and the body, and give the moves until each cell is free, as a share of size².
     Actions: 0 straight, 1 left, 2 right. The tail moves first, so the head may take its place.
     Reward: 1 for food, −1 for a crash.
     Ending: terminated by a crash, or by filling the board, which wins; truncated after 2 × size² steps without food.
@@ -58,13 +61,17 @@ class Snake(Simulator):
 
     def __init__(self, size: int = 10, view: str = "classic") -> None:
         if not isinstance(view, str) or view not in FEATURES:
-            raise ValueError(f"view must be 'classic' or 'room', not {view!r}.{nearest(str(view), FEATURES)}")
+            raise ValueError(f"view must be 'classic', 'room' or 'board', not {view!r}.{nearest(str(view), FEATURES)}")
         self.size = whole("size", size, START_LENGTH, MAX_SIZE)
         self.view = view
-        self.observation_space = spaces.Box(0, 1, (len(FEATURES[view]),), np.float32)
+        sides = (self.size, self.size) if view == "board" else ()
+        self.observation_space = spaces.Box(0, 1, (*sides, len(FEATURES[view])), np.float32)
         self.action_space = spaces.Discrete(len(TURNS))
         self._turns = Tensor(np.array(TURNS, np.int64))
         self._cells = Tensor(np.arange(self.size**2, dtype=np.int32))
+        if view == "board":
+            grid = self._cells.numpy().reshape(sides)
+            self._turned = Tensor(np.stack([np.rot90(grid, heading).ravel() for heading in range(4)]))
 
     def reset(self, rng: Generator, n: int) -> State:
         head = self.size // 2 * self.size + max(self.size // 2, START_LENGTH - 1)
@@ -101,6 +108,8 @@ class Snake(Simulator):
         return state, ate.astype(np.float32) - crashed.astype(np.float32), crashed | won
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        if self.view == "board":
+            return self._board(state)
         heading = state["heading"][:, None]
         ways = (heading + self._turns) & 3
         ahead = self._ahead(state, ways)
@@ -117,6 +126,13 @@ class Snake(Simulator):
 
     def info(self, state: State) -> dict[str, Tensor]:
         return {"score": state["length"] - START_LENGTH}
+
+    def _board(self, state: State) -> Tensor:
+        cells = self._turned[state["heading"]]
+        body = state["body"][arange(len(cells))[:, None], cells]
+        marks = [cells == state["head"][:, None], cells == state["food"][:, None], body > 0]
+        planes = [*(mark.astype(np.float32) for mark in marks), body.astype(np.float32) / self.size**2]
+        return stack(planes, axis=2).reshape(-1, self.size, self.size, len(planes))
 
     def _ahead(self, state: State, ways: Tensor) -> Ahead:
         """Look one cell from the head in each of the directions `ways`, (n, moves)."""

@@ -13,6 +13,7 @@ from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.networks import factory
 from pocketrl.networks.average import blend
 from pocketrl.networks.distributions import Distribution
+from pocketrl.networks.encoders import BOARD
 from pocketrl.networks.memory import Recurrent
 from pocketrl.settings import Settings
 from pocketrl.spaces.actions import Actions
@@ -39,10 +40,7 @@ class Algorithm(Stateful):
     """
 
     Settings: ClassVar[type[Settings]]
-    accepts: ClassVar[tuple[str, ...]] = (
-        "Discrete",
-        "Box",
-    )  # of "Discrete", "MultiDiscrete", "Box" and "unbounded Box"
+    accepts: ClassVar[tuple[str, ...]] = ("Discrete", "Box")  # or "MultiDiscrete", "unbounded Box", "Mixed"
     average_every: ClassVar[int] = 1  # updates between refreshes of the policy's averaged weights
     default_steps: ClassVar[int] = 100_000
     network: nn.Module  # the one that acts
@@ -67,10 +65,9 @@ class Algorithm(Stateful):
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
         """The settings that suit these spaces better than their declared defaults do."""
-        sides = [max(group.grid) for group in observations.groups if group.kind == "image"]
-        if not sides:
+        if not observations.pictures:
             return {}
-        return {"channels": (16,) if max(sides) <= 14 else (16, 32), "hidden": (128,)}
+        return {"channels": (16,) if max(map(max, observations.pictures)) <= BOARD else (16, 32), "hidden": (128,)}
 
     def build(self) -> None:
         """Make `network`, and any other networks and optimisers."""

@@ -10,10 +10,20 @@ from pocketrl.experience.replay import ReplayBatch
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.networks.distributions import Categorical
 from pocketrl.settings import setting
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
 
 # Errors beyond this many typical rewards pull no harder. A lower bound, here or on the gradient's length, makes light
 # of the rare ending that costs a whole return, and a solved task is then lost again and again.
 HUBER = 100.0
+FOR_IMAGES = {
+    "batch_size": 32,
+    "train_every": 4,
+    "lr": 5e-4,
+    "lr_halflife": 500_000,
+    "explore_steps": 50_000,
+    "target_every": 250,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +48,10 @@ class DQNAlgorithm(OffPolicy):
 
     Settings = DQNSettings
     accepts = ("Discrete",)
+
+    @classmethod
+    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        return super().defaults(observations, actions) | (FOR_IMAGES if observations.pictures else {})
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs + self.settings.dueling)

@@ -1,13 +1,17 @@
 """Proximal policy optimisation (Schulman et al., 2017), with generalised advantage estimation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pocketautograd import Tensor, minimum
 from pocketrl.algorithms.on_policy import OnPolicy, RolloutSettings
 from pocketrl.experience.rollout import RolloutBatch
 from pocketrl.settings import setting
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
 
 MAX_LOG_RATIO = 20.0  # an action that the policy would never have taken mustn't overflow the ratio
+FOR_IMAGES = {"activation": "relu", "epochs": 4}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,10 @@ class PPOAlgorithm(OnPolicy):
 
     Settings = PPOSettings
     average_every, default_steps = 4, 300_000
+
+    @classmethod
+    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        return super().defaults(observations, actions) | (FOR_IMAGES if observations.pictures else {})
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         ratio = (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO).exp()

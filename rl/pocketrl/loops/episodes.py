@@ -101,3 +101,15 @@ class Performance(Episode):
             game.run("sample_life" if self._temperature else "best_life", obs, mask)
             self._leave()
             return game.read_action()
+
+    def scores(self, obs: Any, mask: Any = None) -> Array:
+        """As the agent's `scores`, for the observation that this character will act on next. Its memory stays."""
+        with self._lock:
+            self._enter()
+            return self._game.rated("rate_life", obs, mask)
+
+    def activations(self, obs: Any) -> list[Array]:
+        """As the agent's `activations`, for the observation that this character will act on next."""
+        with self._lock:
+            self._enter()
+            return self._game.activations(obs, self._game.life.memory)

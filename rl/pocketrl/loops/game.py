@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pocketautograd import Setting, Tensor, loop, minimum, zeros
+from pocketautograd.dtypes import Array
 from pocketrl.errors import Diverged, UsageError
 from pocketrl.experience.replay import Replay
 from pocketrl.experience.transitions import Streams, Transitions, counter
@@ -38,8 +39,9 @@ class Game(Staging):
         self._acted: dict[int, tuple[Any, bytes, bytes]] = {}
         self._asked: tuple[Any, bytes, bytes] = _UNSEEN
         self._in_place = False  # whether the game has been seen to do that
-        acting: dict[str, Any] = {"rate": self._rate, "explore": partial(self._explore, learner.stream.memory)}
+        acting: dict[str, Any] = {"explore": partial(self._explore, learner.stream.memory)}
         for suffix, memory in (("", None), ("_life", self.life.memory)):
+            acting[f"rate{suffix}"] = partial(self._rate, memory)
             acting[f"best{suffix}"] = partial(self._best, memory, None)
             acting[f"sample{suffix}"] = partial(self._best, memory, self.temperature)
         acting["explore_life"] = partial(self._explore, self.life.memory)
@@ -70,6 +72,17 @@ class Game(Staging):
         self.run(name, obs, mask)
         self._asked = obs, self.start.obs_rows.tobytes(), b"" if mask is None else self.start.mask_rows.tobytes()
         return self.read_action()
+
+    def rated(self, name: str, obs: Any, mask: Any) -> Array:
+        """The scores that `rate` gives."""
+        self.run(name, obs, mask)
+        return np.array(self.scores.data[0])
+
+    def activations(self, obs: Any, memory: Tensor | None) -> list[Array]:
+        """The policy network's input, and what each of its layers puts out."""
+        self.start.write_obs(obs)
+        self.learner.edits.follow()
+        return [layer.numpy()[0] for layer in self.learner.activations(self.start.obs, memory)]
 
     def act(self, obs: Any, mask: Any) -> Any:
         """An action to learn from."""
@@ -169,10 +182,9 @@ class Game(Staging):
     def _explore(self, memory: Tensor | None) -> None:
         self.action.assign(self.learner.choose(self.start.obs, self.start.mask, memory)[0])
 
-    def _rate(self) -> None:
-        self.scores.assign(
-            self.learner.scores(self.start.obs, self.learner.check_state(self.start.obs, self.start.mask))
-        )
+    def _rate(self, memory: Tensor | None) -> None:
+        mask = self.learner.check_state(self.start.obs, self.start.mask)
+        self.scores.assign(self.learner.scores(self.start.obs, mask, memory))
 
     def _observe_life(self) -> None:
         self.life.obs.assign(self.start.obs)

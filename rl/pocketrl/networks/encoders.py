@@ -10,6 +10,7 @@ from pocketrl.spaces.features import Block
 from pocketrl.spaces.leaves import joined
 
 ITEM_UNITS = 32
+BOARD = 14  # cells: a side no longer than this is seen at full resolution
 
 
 class ImageEncoder(nn.Module):
@@ -39,7 +40,7 @@ class ImageEncoder(nn.Module):
 
 def _window(side: int) -> tuple[int, int]:
     """The kernel's size and stride along a side of that many pixels."""
-    return (8, 8) if side > 128 else (4, 4) if side > 40 else (4, 2) if side > 14 else (min(3, side), 1)
+    return (8, 8) if side > 128 else (4, 4) if side > 40 else (4, 2) if side > BOARD else (min(3, side), 1)
 
 
 class SetEncoder(nn.Module):

@@ -87,6 +87,7 @@ class Observations:
         self.dtype = np.dtype(np.float64 if wide else np.float32)
         self.stored_dtype = np.dtype(np.uint8) if all(map(_fits_a_byte, self._runs)) else self.dtype
         self.groups = self._groups(images, max_items)
+        self.pictures = [group.grid for group in self.groups if group.kind == "image"]  # the sides of each
 
     def _groups(self, images: bool, max_items: int) -> list[Group]:
         dense, groups = [], []

@@ -1,0 +1,78 @@
+"""Environments that need sight or memory, each with a known best score."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Orchard(gymnasium.Env):
+    """Drawn at 64×64 in RGB. Catch the 10 red apples with the basket, and dodge the green ones that fall beside them.
+
+    A red one pays 1 and a green one −1. The basket can always get there in time, so the best score is 10.
+    """
+
+    observation_space, action_space = spaces.Box(0, 255, (64, 64, 3), np.uint8), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.basket, self.left = 28, 10
+        self.drop()
+        return self.picture(), {}
+
+    def drop(self):
+        self.height, self.red = 0, int(self.np_random.integers(60))
+        self.green = (self.red + int(self.np_random.integers(18, 43))) % 60
+
+    def step(self, action):
+        self.basket = min(max(self.basket + 5 * (int(action) - 1), 0), 54)
+        self.height, reward = self.height + 4, 0
+        if self.height >= 56:
+            reward = sum(sign * (-5 < x - self.basket < 10) for sign, x in ((1, self.red), (-1, self.green)))
+            self.left -= 1
+            self.drop()
+        return self.picture(), float(reward), not self.left, False, {}
+
+    def picture(self):
+        image = np.empty((64, 64, 3), np.uint8)
+        image.reshape(64, -1)[:] = np.tile(np.uint8([120, 170, 230]), 64)
+        for x, colour in ((self.red, (220, 40, 30)), (self.green, (60, 200, 50))):
+            image[self.height : self.height + 5, x : x + 5] = colour
+        image[60:, self.basket : self.basket + 10] = 110, 70, 30
+        return image
+
+
+class Recall(gymnasium.Env):
+    """Shows a cue of ±1, then `delay` steps of noise in its place, then asks for it. The right answer pays 1."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (3,)), spaces.Discrete(2)
+
+    def __init__(self, delay=50):
+        self.delay = delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = int(self.np_random.integers(2)), 0
+        return np.float32([2 * self.cue - 1, 1, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time > self.delay + 1
+        obs = np.float32([self.np_random.uniform(-1, 1), 0, self.time > self.delay])
+        return obs, float(over and action == self.cue), over, False, {}
+
+
+def without_velocities(name):
+    """One of Gymnasium's classic tasks, with only its positions to be seen."""
+    env, kept = gymnasium.make(name), {"CartPole-v1": [0, 2], "Pendulum-v1": [0, 1], "Acrobot-v1": [0, 1, 2, 3]}[name]
+    space = spaces.Box(env.observation_space.low[kept], env.observation_space.high[kept])
+    return gymnasium.wrappers.TransformObservation(env, lambda obs: obs[kept], space)
+
+
+def make(name):
+    """An environment of the tables in docs/learning.md, by the name that they give it."""
+    if name.endswith(", no velocities"):
+        return without_velocities(name.removesuffix(", no velocities"))
+    if name.startswith("MinAtar/") and name not in gymnasium.registry:
+        __import__("minatar.gym").gym.register_envs()
+    own = {"orchard": Orchard, "recall": Recall}
+    return own[name]() if name in own else gymnasium.make("minigrid:" * name.startswith("MiniGrid") + name)
