@@ -1,49 +1,22 @@
 """How well the agents learn, over many seeds: `python benchmarks/learning.py [TABLE or environment ...]`.
 
 Prints the Markdown tables of docs/learning.md, and exits with 1 if a row misses its target. Every score is that of
-`policy` on fresh episodes. LunarLander needs `pip install "gymnasium[box2d]"`.
+`policy` on fresh episodes. `seeds=1` runs fewer seeds. Some rows need
+`pip install "gymnasium[box2d,mujoco]" minatar minigrid`.
 """
 
+import re
 import sys
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import gymnasium
 import numpy as np
 from awkward import AWKWARD
-from gymnasium import spaces
+from tasks import make
 
 from pocketenvs import GridWorld
 from pocketrl import AGENTS
-
-
-class Thermostat(gymnasium.Env):
-    """Hold a room at 294 K with a heater of up to 3,000 W. Nothing here is near unit scale."""
-
-    observation_space = spaces.Box(200, 400, (2,), np.float64)
-    action_space = spaces.Box(0, 3000, (1,), np.float64)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.room, self.outside = self.np_random.uniform([291, 270], [297, 288])
-        return np.array([self.room, self.outside]), {}
-
-    def step(self, action):
-        self.room += (action[0] - 100 * (self.room - self.outside)) / 2000
-        return np.array([self.room, self.outside]), -1000 * abs(self.room - 294), False, False, {}
-
-
-def rescaled_cartpole():
-    """CartPole-v1 with observations near 1,000 and rewards of 0.001."""
-    env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: reward / 1000)
-    return gymnasium.wrappers.TransformObservation(env, lambda obs: 1000 + 10 * obs, spaces.Box(0, 2000, (4,)))
-
-
-OWN = {
-    "thermostat": lambda: gymnasium.wrappers.TimeLimit(Thermostat(), 100),
-    "rescaled CartPole": rescaled_cartpole,
-}
 
 
 class Row(NamedTuple):
@@ -55,14 +28,28 @@ class Row(NamedTuple):
     seeds: int = 5
     needed: int = 4  # of the seeds must reach the target
     mean_target: float | None = None
+    settings: dict = {}  # noqa: RUF012
+    episodes: int = 100
 
 
 def with_defaults(row, seed):
-    make = OWN.get(row.env) or (lambda: gymnasium.make(row.env))
-    env = make()
-    agent = AGENTS[row.agent](env.observation_space, env.action_space, seed=seed)
+    env = make(row.env)
+    agent = AGENTS[row.agent](env.observation_space, env.action_space, seed=seed, **row.settings)
     agent.train(env, steps=row.steps)
-    return agent, agent.evaluate(make(), episodes=5000 if row.env == "Blackjack-v1" else 100, max_steps=1000).mean
+    episodes, cap = 5000 if row.env == "Blackjack-v1" else row.episodes, 1000 if row.episodes >= 100 else None
+    return agent, agent.evaluate(make(row.env), episodes=episodes, max_steps=cap).mean
+
+
+def harder(env, agent, steps, target, episodes=20, **settings):
+    """A row whose mean over 3 seeds must reach the target."""
+    return Row(env, agent, steps, None, with_defaults, 3, mean_target=target, settings=settings, episodes=episodes)
+
+
+def with_time_limit(row, seed):
+    view, seconds = re.fullmatch(r"snake view=(\w+), (\d+) s", row.env).groups()
+    agent = AGENTS[row.agent].for_env("snake", env_args={"view": view}, seed=seed)
+    agent.train(seconds=int(seconds))
+    return agent, np.mean([info["score"] for info in agent.evaluate().infos])
 
 
 def with_preset(row, seed):
@@ -136,6 +123,39 @@ TABLES = {
         ]
         for agent in agents
     ],
+    "robots": [
+        harder("Hopper-v5", "sac", 300_000, 3000),
+        harder("Walker2d-v5", "sac", 300_000, 4000),
+        harder("HalfCheetah-v5", "sac", 300_000, 8000),
+        harder("Ant-v5", "sac", 300_000, 3500),
+        harder("Humanoid-v5", "sac", 300_000, 3000),
+        harder("BipedalWalker-v3", "sac", 300_000, 290),
+        harder("MountainCarContinuous-v0", "sac", 50_000, 90),
+    ],
+    "images": [
+        harder("MinAtar/Breakout-v1", "dqn", 2_000_000, 30),
+        harder("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, 150),
+        harder("MinAtar/Freeway-v1", "dqn", 2_000_000, 55),
+        harder("orchard", "dqn", 200_000, 9),
+        harder("MiniGrid-DoorKey-5x5-v0", "ppo", 200_000, 0.9, 100),
+        Row("snake view=board, 300 s", "dqn", None, None, with_time_limit, 3, mean_target=50),
+        Row("snake view=room, 60 s", "dqn", None, None, with_time_limit, 3, mean_target=90),
+    ],
+    "memory": [
+        harder("CartPole-v1, no velocities", "ppo", 200_000, 475, 100, frames=4),
+        harder("CartPole-v1, no velocities", "ppo", 200_000, 475, 100, recurrent=True),
+        harder("Pendulum-v1, no velocities", "ppo", 300_000, -220, 100, frames=4),
+        harder("Pendulum-v1, no velocities", "ppo", 300_000, -220, 100, recurrent=True),
+        harder("recall", "ppo", 1_000_000, 0.95, 500, recurrent=True),
+    ],
+    "untried": [
+        harder("LunarLanderContinuous-v3", "sac", 100_000, None),
+        harder("InvertedDoublePendulum-v5", "sac", 50_000, None),
+        harder("Reacher-v5", "sac", 50_000, None, 100),
+        harder("MinAtar/Asterix-v1", "dqn", 500_000, None),
+        harder("MiniGrid-LavaGapS5-v0", "ppo", 200_000, None, 100),
+        harder("Acrobot-v1, no velocities", "ppo", 200_000, None, 100, recurrent=True),
+    ],
     "awkward": [
         Row("CartPole, 8 flags that wake at step 45,000", "dqn", 60_000, 475, with_awkward),
         Row("CartPole, 4 idle inputs get noise of 1e-6", "dqn", 60_000, 475, with_awkward),
@@ -168,18 +188,21 @@ def measure(row):
     figures = [f"{figure:.4g}" for figure in (np.mean(scores), min(scores), max(scores))]
     reached = row.seeds if row.target is None else sum(score >= row.target for score in scores)
     verdict = str(row.seeds) if row.target is None else f"{reached} of {row.seeds} reach {row.target:.4g}"
-    cells = [row.env, row.agent.upper(), f"{agent.steps:,}", *figures, verdict, f"{seconds:.1f}"]
+    who = ", ".join([row.agent.upper(), *(f"{name}={value}" for name, value in row.settings.items())])
+    verdict += f"; target {row.mean_target:,}" * (row.target is None and row.mean_target is not None)
+    cells = [row.env, who, f"{agent.steps:,}", *figures, verdict, f"{seconds:.1f}"]
     print("|", " | ".join(cells), "|", flush=True)
     return reached >= min(row.needed, row.seeds) and np.mean(scores) >= (row.mean_target or -np.inf)
 
 
 def main(wanted):
-    met = []
+    met, most = [], min((int(word[6:]) for word in wanted if word.startswith("seeds=")), default=100)
+    wanted = [word for word in wanted if not word.startswith("seeds=")]
     for title, rows in TABLES.items():
         if chosen := [row for row in rows if not wanted or title in wanted or row.env in wanted]:
             print(f"\n{title}\n\n| Environment | Agent | Steps | Mean | Worst | Best | Seeds | CPU s per seed |")
             print("|---|---|--:|--:|--:|--:|---|--:|")
-            met += [measure(row) for row in chosen]
+            met += [measure(row._replace(seeds=min(row.seeds, most))) for row in chosen]
     if not met:
         sys.exit(f"Name a table ({', '.join(TABLES)}) or an environment in one.")
     sys.exit(not all(met))

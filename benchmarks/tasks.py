@@ -1,4 +1,4 @@
-"""Environments that need sight or memory, each with a known best score."""
+"""The environments of docs/learning.md that need sight or memory, or whose numbers are far from unit scale."""
 
 import gymnasium
 import numpy as np
@@ -61,6 +61,28 @@ class Recall(gymnasium.Env):
         return obs, float(over and action == self.cue), over, False, {}
 
 
+class Thermostat(gymnasium.Env):
+    """Hold a room at 294 K with a heater of up to 3,000 W. Nothing here is near unit scale."""
+
+    observation_space = spaces.Box(200, 400, (2,), np.float64)
+    action_space = spaces.Box(0, 3000, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.room, self.outside = self.np_random.uniform([291, 270], [297, 288])
+        return np.array([self.room, self.outside]), {}
+
+    def step(self, action):
+        self.room += (action[0] - 100 * (self.room - self.outside)) / 2000
+        return np.array([self.room, self.outside]), -1000 * abs(self.room - 294), False, False, {}
+
+
+def rescaled_cartpole():
+    """CartPole-v1 with observations near 1,000 and rewards of 0.001."""
+    env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: reward / 1000)
+    return gymnasium.wrappers.TransformObservation(env, lambda obs: 1000 + 10 * obs, spaces.Box(0, 2000, (4,)))
+
+
 def without_velocities(name):
     """One of Gymnasium's classic tasks, with only its positions to be seen."""
     env, kept = gymnasium.make(name), {"CartPole-v1": [0, 2], "Pendulum-v1": [0, 1], "Acrobot-v1": [0, 1, 2, 3]}[name]
@@ -73,6 +95,10 @@ def make(name):
     if name.endswith(", no velocities"):
         return without_velocities(name.removesuffix(", no velocities"))
     if name.startswith("MinAtar/") and name not in gymnasium.registry:
-        __import__("minatar.gym").gym.register_envs()
-    own = {"orchard": Orchard, "recall": Recall}
+        from minatar.gym import register_envs
+
+        register_envs()
+    if name == "thermostat":
+        return gymnasium.wrappers.TimeLimit(Thermostat(), 100)
+    own = {"orchard": Orchard, "recall": Recall, "rescaled CartPole": rescaled_cartpole}
     return own[name]() if name in own else gymnasium.make("minigrid:" * name.startswith("MiniGrid") + name)

@@ -23,7 +23,7 @@ def build(row, env, seed, **extra):
         options |= {"double": False, "dueling": False, "prioritized": False, "epsilon_end": 0.05}
         options |= {name: row[name] for name in ("target_every", "explore_steps")}
     if row["agent"] == "sac":
-        options["tau"] = row["tau"]
+        options |= {"tau": row["tau"], "explore_steps": 0}
     return pocketrl.make_agent(env, row["agent"], seed=seed, **options | extra)
 
 

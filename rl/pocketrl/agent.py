@@ -32,7 +32,7 @@ from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
 from pocketrl.loops.training import Callback, Run
-from pocketrl.networks.factory import Factory
+from pocketrl.networks.factory import FORM, Factory
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
@@ -88,7 +88,10 @@ class Agent:
         )
         for name in seen.unread:
             warnings.warn(f"The agent can't read text, so it leaves obs{name} out.", stacklevel=1)
-        chosen = self.algorithm.Settings.of(self.algorithm.defaults(seen, actions_of(action_space)) | settings)
+        defaults = self.algorithm.defaults(seen, actions_of(action_space))
+        chosen = self.algorithm.Settings.of(
+            {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
+        )
         seed = secrets.randbits(32) if seed is None else seed
         self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
 

@@ -10,6 +10,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 from pocketdemos import screen
+from pocketdemos.showing import SIZE, Showing
+from pocketenvs import CartPole, SimulatorEnv
 from pocketrl import make_agent
 from pocketrl.cli import main
 
@@ -103,6 +105,20 @@ def test_play_in_the_terminal(run, name, picture):
     assert status == 0
     assert picture in output
     assert "over 2 episodes" in output
+
+
+def test_an_agent_with_memory_plays_each_episode_as_it_would_in_a_game():
+    agent, env = make_agent("cartpole", "ppo", recurrent=True, hidden=(4,)), SimulatorEnv(CartPole())
+    agent.network.layers[-1].weight.data[...] *= 100
+    showing, surface = Showing(agent, env, 0, None), pygame.Surface(SIZE)
+    for _ in range(2):
+        life = agent.episode(learn=False)
+        while not showing.game.ended:
+            assert showing.thought.scores.tolist() == life.scores(showing.game.obs).tolist()
+            assert showing.thought.action == life.act(showing.game.obs)
+            showing.step()
+        showing.draw(surface)
+        showing.step()
 
 
 def test_play_records_gymnasiums_own_environment_but_cannot_show_it_as_text(run, tmp_path):

@@ -28,6 +28,14 @@ def test_the_classic_features():
     assert env.runner.obs.tolist() == [danger + heading + food]
 
 
+def test_the_board_is_turned_so_that_the_snake_heads_up():
+    planes = laid_out(4, [(2, 0), (1, 0), (1, 1), (1, 2)], food=(0, 3), view="board").runner.obs.numpy()[0]
+    head, food, body, time = planes.transpose(2, 0, 1)
+    assert (np.argwhere(head).tolist(), np.argwhere(food).tolist()) == ([[1, 1]], [[0, 0]])
+    assert (16 * time).tolist() == [[0, 0, 0, 0], [0, 4, 0, 0], [0, 3, 0, 0], [0, 2, 1, 0]]
+    assert np.array_equal(body, time > 0)
+
+
 def test_eating_grows_and_a_wall_kills(backend):
     env = laid_out(5, [(2, 1), (2, 2), (2, 3)], food=(2, 4))
     assert env.step(STRAIGHT)[1:] == (1, False, False, {"score": 1})

@@ -16,7 +16,7 @@ REPLAY = {"buffer_size": 12, "batch_size": 4, "warmup": 4, "train_every": 3, "fr
 ROLLOUT = {"rollout_steps": 8, "batch_size": 8, "epochs": 2, "sequence_steps": 4, "recurrent": True, "max_items": 3}
 CASES = {
     "picture": (DQN, PICTURE, spaces.Discrete(3), {**REPLAY, "channels": (2,), "explore_steps": 20}),
-    "frames": (SAC, spaces.Box(-1, 1, (3,)), spaces.Box(-1, 1, (2,)), REPLAY),
+    "frames": (SAC, spaces.Box(-1, 1, (12,)), spaces.Box(-1, 1, (2,)), REPLAY),
     "recurrent": (PPO, ARENA, ENEMY, ROLLOUT),
 }
 

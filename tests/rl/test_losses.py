@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pocketautograd import Generator, Tensor, nn
 from pocketrl import DQN, PPO, REINFORCE, SAC
 from pocketrl.algorithms import ReplayBatch, RolloutBatch
+from pocketrl.networks.noise import pink_noise
 
 pytestmark = pytest.mark.usefixtures("eager")
 LINE = spaces.Box(-9, 9, (1,))
@@ -176,3 +177,40 @@ def test_sac_targets_move_by_tau():
     algorithm, batch, *_ = soft(tau=0.25, lr=0)
     algorithm.update(batch)
     assert [target.bias.item() for target in algorithm.targets] == [7 * 0.75] * 2
+
+
+def test_crossq_normalises_present_and_next_pairs_in_one_batch():
+    options = {"hidden": (1,), "batch_norm": True, "normalize": False}
+    algorithm, (_, batch, action, log_prob) = SAC(LINE, spaces.Box(-1, 1, (1,)), **options).learner.algorithm, soft()
+    fill(algorithm.network.layers[-1], [0, 0], [0.3, math.log(0.5)])
+    for critic, scale in zip(algorithm.critics, (1, -2), strict=True):
+        fill(critic.state, [1], [0])
+        fill(critic.layers[0], [scale], [0])
+        critic.action.weight.assign(2)
+    algorithm.log_temperature.assign(math.log(0.2))
+    algorithm.rng.seed(5)
+    x = np.array([1, -2, 3, -4]) + 2 * np.array([0.5, 0, *action])
+    values = np.outer([1, -2], np.maximum((x - x.mean()) / math.sqrt(x.var() + 1e-3), 0))
+    errors = values[:, :2] - ([1, 2] + np.array([0.9, 0.5]) * (values[:, 2:].min(axis=0) - 0.2 * log_prob))
+    assert algorithm.critic_loss(batch).item() == pytest.approx((errors**2).mean(), 1e-5)
+    algorithm.actor_loss(batch.obs)  # leaves the running statistics alone
+    norm = algorithm.critics[0].norms[0]
+    assert [norm.mean.item(), norm.variance.item()] == pytest.approx([0.01 * x.mean(), 0.99 + 0.01 * x.var()], 1e-4)
+
+
+def test_a_delayed_actor_learns_at_every_third_update():
+    (algorithm, batch, *_), moved = soft(actor_every=3), []
+    for update in range(4):
+        algorithm.updates.assign(update)
+        before = algorithm.network.bias.tolist()
+        algorithm.update(batch)
+        moved.append(algorithm.network.bias.tolist() != before)
+    assert moved == [True, False, False, True]
+
+
+def test_pink_noise_is_standard_normal_and_correlated_only_in_time():
+    now, soon, late = (pink_noise(0, Tensor(time), (2000, 2)).numpy() for time in (0, 1, 500))
+    assert (now.mean(), now.std()) == pytest.approx((0, 1), abs=0.05)
+    pairs = [(soon[:, 0], 6 / 7), (late[:, 0], 0), (now[:, 1], 0), (np.roll(now[:, 0], 1), 0)]
+    for other, correlation in pairs:
+        assert np.corrcoef(now[:, 0], other)[0, 1] == pytest.approx(correlation, abs=0.06)

@@ -4,14 +4,31 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pocketautograd import Tensor, concatenate, minimum, nn, no_grad
+from pocketautograd import Tensor, concatenate, minimum, nn, no_grad, when, zeros
+from pocketrl.algorithms.base import derived_seed
 from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
+from pocketrl.errors import SettingError
 from pocketrl.experience.replay import ReplayBatch
+from pocketrl.networks import factory
+from pocketrl.networks.critics import BatchNormCritic
 from pocketrl.networks.distributions import SquashedGaussian
+from pocketrl.networks.noise import pink_noise
 from pocketrl.settings import setting
+from pocketrl.spaces.actions import Actions
+from pocketrl.spaces.observations import Observations
 
 LOG_STD = (-10.0, 2.0)
 FIRST_TEMPERATURE = 0.1  # in typical rewards per nat
+FIRST_NOISE = 2.0  # the pink noise's deviation, before the tanh
+SMALL_TASK = 11  # inputs and actions together, at most
+FOR_ROBOTS = {
+    "hidden": (128, 128),
+    "layer_norm": True,
+    "batch_norm": True,
+    "lr": 1e-3,
+    "actor_every": 3,
+    "target_entropy": -0.5,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +37,12 @@ class SACSettings(ReplaySettings):
 
     lr: float = 2e-3
     batch_size: int = 128
+    n_step: int = 3
     tau: float = setting(0.01, "How far the target critics move toward the critics at each update.", high=1, live=True)
     target_entropy: float = setting(-1.0, "The entropy to hold, in nats per action dimension.", -100, 1, live=True)
+    batch_norm: bool = setting(False, "Normalise the critics by the batch, in place of targets and tau (CrossQ).")
+    actor_every: int = setting(1, "Updates of the critics for each one of the actor.", 1)
+    explore_steps: int = setting(10_000, "Steps over which extra noise, correlated in time, fades away.", live=True)
 
 
 class SACAlgorithm(OffPolicy):
@@ -30,13 +51,29 @@ class SACAlgorithm(OffPolicy):
     Settings = SACSettings
     accepts, default_steps = ("Box",), 20_000
 
+    @classmethod
+    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        large = observations.inputs + actions.outputs > SMALL_TASK
+        return (FOR_ROBOTS if large else {}) | super().defaults(observations, actions)
+
     def build(self) -> None:
         self.network = self.make_network(self.inputs, 2 * self.actions.outputs, output_gain=0.1)
-        self.critics = [self.make_network(self.inputs + self.actions.outputs, 1) for _ in range(2)]
-        self.targets = self.make_target(self.critics)
+        self.critics = [self._make_critic(number) for number in range(2)]
+        self.targets = [] if self.settings.batch_norm else self.make_target(self.critics)
         self.log_temperature = nn.Parameter(math.log(FIRST_TEMPERATURE))
         self.actor_optimizer = self.make_optimizer([*self.network.parameters(), self.log_temperature])
         self.critic_optimizer = self.make_optimizer(x for critic in self.critics for x in critic.parameters())
+        if self.settings.batch_norm:  # with no target to hold it back, momentum overshoots
+            self.actor_optimizer.betas = self.critic_optimizer.betas = (0.5, 0.999)
+
+    def _make_critic(self, number: int) -> nn.Module:
+        if not self.settings.batch_norm:
+            return self.make_network(self.inputs + self.actions.outputs, 1)
+        if self._factory is not None:
+            raise SettingError("batch_norm is for the standard critics; leave it out with network=.")
+        seed = derived_seed(self._seed, "critic", number)
+        encoder = factory.encoder(self.settings, self.blocks, self.inputs, seed)
+        return BatchNormCritic(self.settings, encoder, self.inputs, self.actions.outputs, seed)
 
     def members(self) -> dict[str, Any]:
         own = {"critics": self.critics, "targets": self.targets, "log_temperature": self.log_temperature}
@@ -47,8 +84,17 @@ class SACAlgorithm(OffPolicy):
         outputs, size = self.network(obs), self.actions.outputs
         return SquashedGaussian(outputs[:, :size], outputs[:, size:].clip(*LOG_STD))
 
+    def explore(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """A draw from the policy. Its white noise alone would dither on the spot, so at first pink noise is added."""
+        policy, share = self.distribution(obs), self.exploration_decay()
+        drift = zeros(policy.mean.shape)
+        when(share > 0, lambda: drift.assign(pink_noise(self._seed, self.steps // len(obs), drift.shape)))
+        return SquashedGaussian(policy.mean + FIRST_NOISE * share * drift, policy.log_std).sample(self.rng)
+
     def q(self, critics: list[nn.Module], obs: Tensor, action: Tensor) -> list[Tensor]:
         """Each critic's values [n]. Taking the lower offsets the actor's pull toward their errors."""
+        if self.settings.batch_norm:
+            return [critic(obs, action) for critic in critics]
         pair = concatenate([obs, action], axis=1)
         return [critic(pair).squeeze(1) for critic in critics]
 
@@ -56,10 +102,20 @@ class SACAlgorithm(OffPolicy):
         """The error against the soft Bellman target."""
         with no_grad():
             action, log_prob = self.distribution(batch.next_obs).sample_with_log_prob(self.rng)
-            soft_value = minimum(*self.q(self.targets, batch.next_obs, action)) - self.log_temperature.exp() * log_prob
-            target = batch.reward + batch.discount * soft_value
-        first, second = self.q(self.critics, batch.obs, batch.action)
+        (first, second), following = self._present_and_next(batch, action)
+        with no_grad():
+            target = batch.reward + batch.discount * (minimum(*following) - self.log_temperature.exp() * log_prob)
         return 0.5 * (nn.mse(first, target) + nn.mse(second, target))
+
+    def _present_and_next(self, batch: ReplayBatch, next_action: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        if not self.settings.batch_norm:
+            with no_grad():
+                following = self.q(self.targets, batch.next_obs, next_action)
+            return self.q(self.critics, batch.obs, batch.action), following
+        # In one batch, both kinds of pair are normalised alike.
+        pairs, n = (concatenate([batch.obs, batch.next_obs]), concatenate([batch.action, next_action])), len(batch.obs)
+        values = [critic(*pairs, fitting=True) for critic in self.critics]
+        return [value[:n] for value in values], [value[n:] for value in values]
 
     def actor_loss(self, obs: Tensor) -> Tensor:
         """The actor seeks value and entropy; the temperature rises while the entropy is below its target."""
@@ -70,7 +126,12 @@ class SACAlgorithm(OffPolicy):
 
     def update(self, batch: ReplayBatch) -> Tensor:
         self.gradient_step(loss := self.critic_loss(batch), self.critic_optimizer)
-        self.gradient_step(self.actor_loss(batch.obs), self.actor_optimizer)
+
+        def improve_actor() -> None:
+            self.gradient_step(self.actor_loss(batch.obs), self.actor_optimizer)
+
+        every = self.settings.actor_every
+        improve_actor() if every == 1 else when(self.updates % every == 0, improve_actor)
         self.sync_targets(self.settings.tau)
         return loss
 

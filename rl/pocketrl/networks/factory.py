@@ -16,6 +16,8 @@ from pocketrl.spaces.features import Block
 
 Factory: TypeAlias = Callable[[int, int, int], nn.Module]
 
+FORM = ("hidden", "channels", "layer_norm", "batch_norm")  # the settings that describe the standard networks
+
 
 def mlp(settings: Settings, inputs: int, outputs: int, seed: int, output_gain: float) -> nn.MLP:
     """The network that `settings` describe."""
