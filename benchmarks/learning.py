@@ -189,7 +189,8 @@ def measure(row):
     reached = row.seeds if row.target is None else sum(score >= row.target for score in scores)
     verdict = str(row.seeds) if row.target is None else f"{reached} of {row.seeds} reach {row.target:.4g}"
     who = ", ".join([row.agent.upper(), *(f"{name}={value}" for name, value in row.settings.items())])
-    verdict += f"; target {row.mean_target:,}" * (row.target is None and row.mean_target is not None)
+    if row.target is None and row.mean_target is not None:
+        verdict += f"; target {row.mean_target:,}"
     cells = [row.env, who, f"{agent.steps:,}", *figures, verdict, f"{seconds:.1f}"]
     print("|", " | ".join(cells), "|", flush=True)
     return reached >= min(row.needed, row.seeds) and np.mean(scores) >= (row.mean_target or -np.inf)

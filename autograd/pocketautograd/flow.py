@@ -41,7 +41,7 @@ def cond(condition: Any, true: Callable[..., R], false: Callable[..., R], *opera
     forms: list[Any] = []
 
     def branch(body: _Body, function: Callable[..., R]) -> None:
-        forms.append(form := body.run(lambda: function(*operands)))
+        forms.append(form := body.run(lambda: _ordered(function(*operands), forms[0] if forms else None)))
         _require_alike("the two branches of cond", forms[0], form)
         results[:] = results or [body.residuals.allocate(y.shape, y.dtype) for y in body.outputs]
         for result, y in zip(results, body.outputs, strict=True):
@@ -79,7 +79,7 @@ def scan(
     def step(carry: Any, x: Any) -> tuple[Any, Any]:
         if not isinstance(result := body(carry, x), tuple) or len(result) != 2:
             raise TypeError("the body of scan returns a pair: the next carry, and an output or None")
-        _require_alike("the carry of scan before and after a step", init, carry := _copied(result[0]))
+        _require_alike("the carry of scan before and after a step", init, carry := _copied(_ordered(result[0], init)))
         return carry, _copied(result[1])
 
     if modes.tracer is not None and length > 1:
@@ -253,6 +253,15 @@ def _leaves(tree: Any) -> list[Tensor]:
 def _rebuilt(tree: Any, leaves: Sequence[Tensor]) -> Any:
     remaining = iter(leaves)
     return map_leaves(lambda x: None if x is None else next(remaining), tree)
+
+
+def _ordered(tree: Any, model: Any) -> Any:
+    """`tree`, with the keys of each dict in the order that they have in `model`."""
+    if type(tree) is type(model) is dict and tree.keys() == model.keys():
+        return {key: _ordered(tree[key], model[key]) for key in model}
+    if type(tree) is type(model) and type(tree) in (tuple, list) and len(tree) == len(model):
+        return type(tree)(map(_ordered, tree, model))
+    return tree
 
 
 def _require_alike(what: str, *trees: Any) -> None:

@@ -56,6 +56,8 @@ class Runner(Stateful):
         self.state: State = {name: _variable(value) for name, value in first.items()}
         self.live_obs = map_leaves(_variable, self._observe(first))
         mask = simulator.mask(_copied(first))
+        if isinstance(mask, dict | tuple):
+            raise TypeError(f"{type(simulator).__name__}.mask must return one tensor, with all the flags end to end.")
         self.live_mask = None if mask is None else _variable(mask)
         self.returns = zeros((n,), np.float64)
         self.lengths = zeros((n,), np.int64)

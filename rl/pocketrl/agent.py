@@ -20,7 +20,7 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
 from pocketrl.algorithms.base import Algorithm, derived_seed
-from pocketrl.errors import Renamed, UsageError, plain
+from pocketrl.errors import Renamed, UsageError, brief, plain
 from pocketrl.files import atomic, checkpoint, snapshot
 from pocketrl.learner import RECENT_EPISODES, Learner
 from pocketrl.loops import reporters
@@ -94,6 +94,12 @@ class Agent:
         )
         seed = secrets.randbits(32) if seed is None else seed
         self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
+        if self._learner.inner_mask.unusable:
+            warnings.warn(
+                f"obs['action_mask'] is no mask for {brief(action_space)}, so it forbids nothing; "
+                f"give it {self._learner.actions.mask_width} flags, or nest it as the actions are.",
+                stacklevel=2,
+            )
 
     def _hold(self, learner: Learner) -> None:
         self._learner, self._lock = learner, learner.lock

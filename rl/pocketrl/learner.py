@@ -24,6 +24,7 @@ from pocketrl.networks.factory import Factory
 from pocketrl.networks.memory import Memory
 from pocketrl.settings import Settings, declared
 from pocketrl.spaces.actions import actions_of
+from pocketrl.spaces.masks import InnerMask
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import number
 
@@ -54,7 +55,8 @@ class Learner(Stateful):
             )
         seed = number("seed", seed, 0, 2**64 - 1, whole=True)
         self.settings, self.seed, self.factory = settings, seed, network
-        self._mask_columns = self.observations.mask_columns(self.actions.mask_width)
+        self.inner_mask = InnerMask(self.observations, self.actions)
+        self.lost_critic = False  # whether it came from a policy-only file
         self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
         self.recent_returns = zeros(RECENT_EPISODES, np.float64)
         self.sampler = Generator(seed, SAMPLING_STREAM)
@@ -93,9 +95,7 @@ class Learner(Stateful):
 
     def legal(self, obs: Tensor, mask: Tensor | None) -> Tensor | None:
         """`mask`, joined with the one inside the observations, if they have one."""
-        if self._mask_columns is None:
-            return mask
-        return obs[:, self._mask_columns] != 0 if mask is None else mask & (obs[:, self._mask_columns] != 0)
+        return self.inner_mask.joined(obs, mask)
 
     @no_grad()
     def choose(self, obs: Tensor, mask: Tensor | None, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -138,7 +138,13 @@ class Learner(Stateful):
     @no_grad()
     def values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
-        source = self.policy() if self.actions.mask_width and self.experience.overwrites else self.algorithm
+        if self.actions.mask_width and self.experience.overwrites:
+            source = self.policy()
+        elif self.lost_critic and not self.algorithm.updates.data:
+            raise UsageError("A policy-only file has no critic, so this agent has no values until it trains.")
+        else:
+            names = [name for name, x in vars(self.algorithm).items() if name != "experience" and tensors_of(x)]
+            source = self._in_eval_mode(names, {})
         return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))
 
     @no_grad()
@@ -164,12 +170,15 @@ class Learner(Stateful):
 
     def policy(self) -> Algorithm:
         """The algorithm as it ships: in `eval` mode, and over the averaged weights if there are any."""
-        policy, stand_ins = copy.copy(self.algorithm), self.average.stand_ins if self.average else {}
-        vars(policy).update(acting := substituted({name: vars(policy)[name] for name in self._acting}, stand_ins))
-        for _, member in walk(acting):
+        return self._in_eval_mode(self._acting, self.average.stand_ins if self.average else {})
+
+    def _in_eval_mode(self, names: list[str], stand_ins: dict[int, Tensor]) -> Algorithm:
+        view = copy.copy(self.algorithm)
+        vars(view).update(copies := substituted({name: vars(view)[name] for name in names}, stand_ins))
+        for _, member in walk(copies):
             if isinstance(member, nn.Module):
                 member.training = False
-        return policy
+        return view
 
     def _decoded(self, coded: Tensor, n: int, mask: Tensor | None, complaint: str, error: type[Exception]) -> Tensor:
         if coded.shape != (n, *self.actions.shape):

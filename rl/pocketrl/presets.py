@@ -51,7 +51,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "ppo": Preset(100_000, {"n_envs": 8}),
     },
     "pendulum": {
-        "sac": Preset(8_000, {"batch_size": 64, "gamma": 0.98, "lr": 3e-3, "explore_steps": 0}),
+        "sac": Preset(8_000, {"batch_size": 64, "n_step": 3, "gamma": 0.98, "lr": 3e-3, "explore_steps": 0}),
         "ppo": Preset(300_000, {"n_envs": 8}),
         "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },

@@ -115,3 +115,11 @@ def test_image_layers_shapes_ties_and_mistakes():
     for image, message in [(ones((5, 7, 9, 3)), r"needs \[n, 3, height, width\]"), (ones((3, 2, 9)), "doesn't fit")]:
         with pytest.raises(ValueError, match=message):
             nn.Conv2d(3, 4, 3)(image)
+
+
+def test_the_order_of_a_dicts_keys_makes_no_difference(backend):
+    def swap(carry, _):
+        return cond(carry["a"] > 1, lambda: {"b": carry["a"], "a": carry["b"]}, lambda: carry), None
+
+    last = jit(lambda x: scan(swap, {"a": x, "b": x - 2}, length=3)[0])(Tensor(3.0))
+    assert (last["a"].item(), last["b"].item()) == (1, 3)

@@ -86,3 +86,12 @@ def test_batch_policy_names_a_bad_row_and_draws_each_action_apart():
     seen[17, 1] = np.nan
     with pytest.raises(UsageError, match="row 17"):
         agent.batch_policy(seen)
+
+
+def test_a_nested_mask_in_the_observation_is_obeyed_and_a_misfit_is_named(eager):
+    actions = spaces.Dict(ENEMY.spaces | {"jump": spaces.Discrete(2)})
+    agent = PPO(spaces.Dict(action_mask=spaces.Dict(weapon=spaces.MultiBinary(3))), actions)
+    chosen = [agent.act({"action_mask": {"weapon": [0, 0, 1]}}) for _ in range(20)]
+    assert {(action["jump"], action["weapon"]) for action in chosen} == {(0, 3), (1, 3)}
+    with pytest.warns(UserWarning, match="give it 5 flags"):
+        PPO(spaces.Dict(action_mask=spaces.MultiBinary(3)), actions)

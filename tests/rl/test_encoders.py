@@ -22,7 +22,11 @@ BULLETS = spaces.Dict(me=spaces.Box(-1, 1, (1,)), bullets=spaces.Sequence(spaces
         (spaces.Box(0, 1, (20, 8, 8)), (8, 8), 20),
         (spaces.MultiBinary((6, 7)), (6, 7), 1),
         (spaces.Box(-1, 1, (30, 4)), None, None),
+        (spaces.Box(0, 1, (12, 6, 7)), (6, 7), 12),
+        (spaces.Box(0, 1, (6, 7, 12)), (6, 7), 12),
+        (spaces.Box(0, np.inf, (48, 64)), (48, 64), 1),
         (spaces.Box(-np.inf, np.inf, (8, 8)), None, None),
+        (spaces.Box(-1000, 1000, (4, 5, 5)), None, None),
         (spaces.Box(0, np.tile(np.arange(1, 7, dtype=np.float32), (6, 1))), None, None),
     ],
 )
@@ -70,6 +74,8 @@ def test_a_set_has_no_order_and_a_stated_length(eager):
     assert agent.values(seen[2:3]) == pytest.approx(fewer, abs=1e-6)
     with pytest.raises(UsageError, match="4 items, and max_items is 3"):
         agent.policy({"me": [0], "bullets": [[0, 0]] * 4})
+    with pytest.raises(UsageError, match=r"\['bullets'\] number 0 of item 1 is nan"):
+        agent.policy({"me": [0], "bullets": [[0, 0], [np.nan, 0]]})
 
 
 def test_whether_a_bullet_is_near_is_learned(tiny):

@@ -121,6 +121,16 @@ def test_the_policy_is_in_eval_mode_and_training_in_the_networks_own(tiny, backe
     assert {agent.act(ZERO) for _ in range(30)} == {agent.policy(ZERO)}
 
 
+@pytest.mark.parametrize("agent_name", ["ppo", "sac"])
+def test_values_come_from_a_trained_critic_in_eval_mode(tiny, eager, agent_name, tmp_path):
+    agent = tiny.small(agent_name, network=Noisy)
+    before = tiny.state(agent)
+    assert agent.values([ZERO]) == agent.values([ZERO]) and tiny.differences(before, agent) == []
+    agent.save(tmp_path / "policy", policy_only=True)
+    with pytest.raises(pocketrl.UsageError, match="no critic"):
+        pocketrl.load(tmp_path / "policy", network=Noisy).values([ZERO])
+
+
 def test_a_policy_only_actor_is_not_led_by_its_new_critics(tmp_path):
     agent = SAC.for_env("pendulum", hidden=(32, 32))
     agent.train(steps=10_000)

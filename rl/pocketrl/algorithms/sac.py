@@ -37,7 +37,6 @@ class SACSettings(ReplaySettings):
 
     lr: float = 2e-3
     batch_size: int = 128
-    n_step: int = 3
     tau: float = setting(0.01, "How far the target critics move toward the critics at each update.", high=1, live=True)
     target_entropy: float = setting(-1.0, "The entropy to hold, in nats per action dimension.", -100, 1, live=True)
     batch_norm: bool = setting(False, "Normalise the critics by the batch, in place of targets and tau (CrossQ).")

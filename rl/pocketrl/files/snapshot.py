@@ -92,6 +92,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
         learner.adopt_weights()
+        learner.lost_critic = True
         learner.algorithm.critic_warmup.assign(CRITIC_WARMUP * (box is not None and learner.experience.overwrites))
     else:
         _check_experience(learner)

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 SHORTEST_SIDE = 5  # anything narrower is as well seen whole
+CELL = 16  # a board's bounds are at most this far from 0
+PICTURE = 32  # with sides this long, an array is an image however wide its bounds
 
 
 class Image(NamedTuple):
@@ -25,16 +27,17 @@ def as_image(space: Any) -> Image | None:
     ]
     if not pairs:
         return None
-    # A square is the picture; or else the channels are the shorter end, and last on a tie.
-    axis = max(pairs, key=lambda i: (shape[i] == shape[i + 1], shape[i] * shape[i + 1], -i))
+    # The squarest pair is the picture; on a tie, the channels are last.
+    axis = max(pairs, key=lambda i: (min(shape[i : i + 2]) / max(shape[i : i + 2]), -i))
     leading, channels = math.prod(shape[:axis]), math.prod(shape) // math.prod(shape[axis : axis + 2])
     sides = shape[axis], shape[axis + 1]
     if isinstance(space, spaces.MultiBinary) or space.dtype == np.bool_:
         return Image(sides, leading, spaces.MultiBinary(channels))
     ends = (space.low, space.high) if isinstance(space, spaces.Box) else (space.start, space.nvec)
     first, second = (end.reshape(leading, math.prod(sides), -1).swapaxes(0, 1).reshape(-1, channels) for end in ends)
-    # A table of unbounded numbers, such as a history of readings, has columns of unlike meaning.
-    table = len(shape) == 2 and not (np.isfinite(first).all() and np.isfinite(second).all())
+    # In a table, such as a history of readings, columns of unlike sizes share wide bounds. Pixels are scaled alike.
+    cells = space.dtype.itemsize == 1 or np.abs([first, second], dtype=float).max() <= CELL or (second == 255).all()
+    table = isinstance(space, spaces.Box) and not cells and min(sides) < PICTURE
     if table or (first != first[0]).any() or (second != second[0]).any():
         return None
     if isinstance(space, spaces.Box):

@@ -18,6 +18,7 @@ from pocketrl.spaces.images import as_image
 from pocketrl.spaces.leaves import ARRAYS, Leaf, checked_parts, is_text, joined, next_leaf
 from pocketrl.spaces.scaling import Scaling
 
+MASK = "action_mask"  # the part of a Dict that holds one, as in PettingZoo
 _EXACT = 2**24  # float32 holds every integer up to here
 
 
@@ -95,7 +96,7 @@ class Observations:
             columns = [slice(leaf.start, leaf.stop)]
             if leaf.path in self.items:
                 groups.append(Group("set", columns, self.items[leaf.path], (max_items,)))
-            elif images and leaf.path != ("action_mask",) and (picture := as_image(leaf.space)) is not None:
+            elif images and leaf.path[:1] != (MASK,) and (picture := as_image(leaf.space)) is not None:
                 groups.append(Group("image", columns, Observations(picture.pixel), picture.sides, picture.leading))
             elif leaf.stop > leaf.start:
                 dense.append(leaf)
@@ -145,11 +146,6 @@ class Observations:
 
         return parts(self) == parts(Observations(space, *self._options))
 
-    def mask_columns(self, width: int) -> slice | None:
-        """Where the part `action_mask` lies, as PettingZoo gives it, if there is one of that `width`."""
-        found = [leaf for leaf in self.leaves if leaf.path == ("action_mask",) and leaf.stop - leaf.start == width > 0]
-        return slice(found[0].start, found[0].stop) if found else None
-
     def writer(self, rows: Array) -> Callable[[Any], None]:
         """A function that packs an observation into `rows` [width], or a batch of them into `rows` [n, width]."""
         views = [
@@ -183,13 +179,16 @@ class Observations:
         """Pack a sequence of these into `row`: as a list of them or, if `stacked`, as a batch."""
         slots, batched = row[1:].reshape(-1, self.width), stacked and not isinstance(items, list)
         if (count := len(self.leaves[0].of(items) if batched else items)) > len(slots):
-            raise ValueError(f"it has {count} items, and max_items is {len(slots)}; raise that setting")
+            raise ValueError(f"it has {count} items, and max_items is {len(slots)}; make the agent with a larger one")
         row[0], slots[count:] = count, 0
-        if count and (batched or not self.leaves[0].path):
-            self.writer(slots[:count])(items)
-        else:
-            for slot, item in zip(slots, items if count else (), strict=False):
-                self.writer(slot)(item)
+        try:
+            if count and (batched or not self.leaves[0].path):
+                self.writer(slots[:count])(items)
+            else:
+                for slot, item in zip(slots, items if count else (), strict=False):
+                    self.writer(slot)(item)
+        except UsageError as error:
+            raise ValueError(str(error).replace("the observation", "an item", 1)) from None
 
     def culprit(self, rows: Array) -> str | None:
         """Which number in `rows` [n, width] fails `check`, and its value."""
@@ -200,6 +199,8 @@ class Observations:
         for row, column in np.argwhere(wrong)[:1]:
             leaf = next(leaf for leaf in self.leaves if leaf.start <= column < leaf.stop)
             index = list(map(int, np.unravel_index(column - leaf.start, leaf.shape))) or ""
+            if (item := self.items.get(leaf.path)) is not None and column > leaf.start:
+                index = " number {1} of item {0}".format(*divmod(column - leaf.start - 1, item.width))
             return f"obs{leaf.name}{index} is {rows[row, column]:g}" + f" in environment {row}" * (len(rows) > 1)
         return None
 
