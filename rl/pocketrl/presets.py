@@ -45,6 +45,23 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "ppo": Preset(2_000_000, _SHORT_ROLLOUTS),
         "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },
+    "snake board": {
+        "dqn": Preset(
+            600_000,
+            {
+                "n_envs": 8,
+                "train_every": 8,
+                "gamma": 0.98,
+                "n_step": 8,
+                "lr": 1e-3,
+                "lr_halflife": 200_000,
+                "epsilon_end": 0.002,
+                "normalize": False,
+            },
+        ),
+        "ppo": Preset(1_000_000, _SHORT_ROLLOUTS | {"gamma": 0.98}),
+        "reinforce": Preset(2_000_000, {"n_envs": 16, "gamma": 0.98}),
+    },
     "cartpole": {
         "reinforce": Preset(160_000, {"hidden": (32,), "lr": 4e-3, "n_envs": 16}),
         "dqn": Preset(60_000, {"train_every": 4, "n_step": 8, "explore_steps": 10_000, "epsilon_end": 0.01}),

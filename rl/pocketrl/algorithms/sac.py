@@ -20,6 +20,7 @@ from pocketrl.spaces.observations import Observations
 LOG_STD = (-10.0, 2.0)
 FIRST_TEMPERATURE = 0.1  # in typical rewards per nat
 FIRST_NOISE = 2.0  # the pink noise's deviation, before the tanh
+FEW_JOINTS = 6  # with more, old actions stray so far from the policy that the rewards of several steps mislead
 SMALL_TASK = 11  # inputs and actions together, at most
 FOR_ROBOTS = {
     "hidden": (128, 128),
@@ -52,8 +53,9 @@ class SACAlgorithm(OffPolicy):
 
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+        robot = FOR_ROBOTS | {"n_step": 3 if actions.outputs <= FEW_JOINTS else 1}
         large = observations.inputs + actions.outputs > SMALL_TASK
-        return (FOR_ROBOTS if large else {}) | super().defaults(observations, actions)
+        return (robot if large else {}) | super().defaults(observations, actions)
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, 2 * self.actions.outputs, output_gain=0.1)
