@@ -88,7 +88,7 @@ class Agent:
         )
         for name in seen.unread:
             warnings.warn(f"The agent can't read text, so it leaves obs{name} out.", stacklevel=1)
-        defaults = self.algorithm.defaults(seen, actions_of(action_space))
+        defaults = self.algorithm.defaults(seen, actions_of(action_space), given)
         chosen = self.algorithm.Settings.of(
             {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
         )

@@ -63,8 +63,8 @@ class Algorithm(Stateful):
     # What an algorithm writes
 
     @classmethod
-    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
-        """The settings that suit these spaces better than their declared defaults do."""
+    def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
+        """The settings that suit these spaces better than their declared defaults do. The user's are in `given`."""
         if not observations.pictures:
             return {}
         return {"channels": (16,) if max(map(max, observations.pictures)) <= BOARD else (16, 32), "hidden": (128,)}

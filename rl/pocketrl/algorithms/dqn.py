@@ -50,8 +50,8 @@ class DQNAlgorithm(OffPolicy):
     accepts = ("Discrete",)
 
     @classmethod
-    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
-        return super().defaults(observations, actions) | (FOR_IMAGES if observations.pictures else {})
+    def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
+        return super().defaults(observations, actions, given) | (FOR_IMAGES if observations.pictures else {})
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs + self.settings.dueling)

@@ -45,9 +45,9 @@ class OffPolicy(Algorithm):
     experience: Replay
 
     @classmethod
-    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+    def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
         large = Packing(observations, 1).frame_bytes >= LARGE_FRAME
-        return super().defaults(observations, actions) | {"share_frames": large}
+        return super().defaults(observations, actions, given) | {"share_frames": large}
 
     def make_experience(self, streams: int) -> Replay:
         settings, packing, columns = self.settings, self.packing, transition_columns(self.actions, "next_mask")

@@ -11,6 +11,7 @@ from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
 
 MAX_LOG_RATIO = 20.0  # an action that the policy would never have taken mustn't overflow the ratio
+SEQUENCES = 4  # in a recurrent minibatch; the steps of one are too alike
 FOR_IMAGES = {"activation": "relu", "epochs": 4}
 
 
@@ -34,8 +35,11 @@ class PPOAlgorithm(OnPolicy):
     average_every, default_steps = 4, 300_000
 
     @classmethod
-    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
-        return super().defaults(observations, actions) | (FOR_IMAGES if observations.pictures else {})
+    def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
+        sequences = {"batch_size": SEQUENCES * given.sequence_steps} if given.recurrent else {}
+        return (
+            super().defaults(observations, actions, given) | sequences | (FOR_IMAGES if observations.pictures else {})
+        )
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         ratio = (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO).exp()

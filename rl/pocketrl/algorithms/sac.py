@@ -52,10 +52,10 @@ class SACAlgorithm(OffPolicy):
     accepts, default_steps = ("Box",), 20_000
 
     @classmethod
-    def defaults(cls, observations: Observations, actions: Actions) -> dict[str, Any]:
+    def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
         robot = FOR_ROBOTS | {"n_step": 3 if actions.outputs <= FEW_JOINTS else 1}
         large = observations.inputs + actions.outputs > SMALL_TASK
-        return (robot if large else {}) | super().defaults(observations, actions)
+        return (robot if large else {}) | super().defaults(observations, actions, given)
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, 2 * self.actions.outputs, output_gain=0.1)
