@@ -139,6 +139,7 @@ def test_a_policy_only_actor_is_not_led_by_its_new_critics(tmp_path):
     history = loaded.train(Pendulum(), steps=7500, evaluate_every=1500, evaluate_episodes=100)
     assert start > -200 and min(mean for _, mean in history.evaluations) > start - 50
     assert loaded.policy([1, 0, 1]) != agent.policy([1, 0, 1])
+    assert loaded.state()["statistics.mean"].tolist() == agent.state()["statistics.mean"].tolist()
 
 
 class Aliased(gymnasium.Env):

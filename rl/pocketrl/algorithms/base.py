@@ -179,7 +179,8 @@ class Algorithm(Stateful):
         self.experience.store(step, streams)
         if self._normalize:
             self.rewards.add(step.reward, step.valid)
-            self._features.add(step.obs, streams.length, step.valid)
+            # While the scaling is held, so are its statistics, or it would jump afterwards.
+            when(self.updates >= self.critic_warmup, lambda: self._features.add(step.obs, streams.length, step.valid))
 
     def due(self) -> Tensor:
         """How many calls of `improve` are owed: an int64 scalar."""
