@@ -70,6 +70,8 @@ def with_moved_goal(row, seed):
     )
     steps = agent.train(world, steps=row.steps).steps
     world.move_goal(*[(0, 7), (7, 0), (4, 4), (3, 7), (5, 0)][seed % 5])
+    if row.env.endswith("explore_again"):
+        agent.explore_again()
     agent.train(world, steps=2 * steps)
     result = agent.evaluate(world, episodes=1)
     return agent, float(result.infos[0]["success"] and result.lengths[0] == world.shortest_path())
@@ -173,7 +175,8 @@ TABLES = {
     "adapting": [
         Row("gridworld, goal moved", agent, steps, None, with_moved_goal, seeds=10)
         for agent, steps in [("dqn", 30_000), ("ppo", 200_000), ("reinforce", 200_000)]
-    ],
+    ]
+    + [Row("gridworld, goal moved, explore_again", "ppo", 200_000, None, with_moved_goal, seeds=10)],
 }
 
 
