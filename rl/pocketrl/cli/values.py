@@ -62,7 +62,9 @@ def counts(name: str, value: object) -> tuple[int, ...]:
     """Whole numbers: a list, or text such as "64,64", "64x64" or "[64, 64]"."""
     words = value if isinstance(value, list) else [value]
     parts = [part for word in words for part in re.split(r"[\s,x×]+", str(word).strip("[]() ")) if part]
-    return tuple(count(name, part, low=1) for part in parts if [part.lower()] != ["none"] * len(parts))
+    if [part.lower() for part in parts] == ["none"]:
+        return ()
+    return tuple(count(name, part, low=1) for part in parts)
 
 
 def switch(name: str, value: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd import Tensor, loop, maximum, when, zeros
+from pocketautograd import Generator, Tensor, loop, maximum, when, zeros
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.experience.replay import Replay
@@ -93,8 +93,8 @@ class FrameReplay(Replay):
         self.expired.assign(maximum(self.expired, self.count - self.capacity))
         loop(self.capacity, drop)
 
-    def uniform_rows(self, draw: Any) -> Tensor:
-        return (self.expired + draw(self.count - self.expired)) % self.capacity + 1  # type: ignore[no-any-return]
+    def uniform_rows(self, rng: Generator) -> Tensor:
+        return (self.expired + rng.integers(self.count - self.expired, self.batch_size)) % self.capacity + 1
 
     def clear(self) -> None:
         super().clear()

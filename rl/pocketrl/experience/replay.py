@@ -65,7 +65,7 @@ class Replay(Table):
         """Draw a minibatch, each transition summed with up to `n_step - 1` that followed it in its episode."""
         size = self.batch_size
         if self.priorities is None:
-            rows, weight = self.uniform_rows(lambda count: rng.integers(count, size)), None
+            rows, weight = self.uniform_rows(rng), None
         else:
             rows, weight = self.priorities.sample(rng, size)
         last, reward, discount = rows, reward_of(self["reward"][rows]), full(size, gamma)
@@ -80,9 +80,9 @@ class Replay(Table):
         undo = 1.0 if weight is None else weight
         return ReplayBatch(self.observations("obs", rows), self["action"][rows], reward, discount, *outcome, undo, rows)
 
-    def uniform_rows(self, draw: Callable[[Tensor], Tensor]) -> Tensor:
-        """The rows of the transitions that `draw` picks, given how many there are."""
-        return draw(minimum(self.count, self.capacity)) + 1
+    def uniform_rows(self, rng: Generator) -> Tensor:
+        """The rows of a minibatch in which every transition is as likely."""
+        return rng.integers(minimum(self.count, self.capacity), self.batch_size) + 1
 
     def drawable(self) -> Array:
         """For each row in use, whether it can be drawn."""

@@ -29,7 +29,7 @@ class Episode:
             self._complete(obs, mask, (False, False))
             if game.life.memory is not None:
                 self._enter()
-            game.run("explore" if game.life.memory is None else "explore_life", obs, mask)
+            game.run(f"explore{game.suffix}", obs, mask)
             legal = None if mask is None else game.start.mask_rows[0].copy()
             self._decision = game.start.obs_rows.copy(), legal, game.action_rows.copy()
             return game.read_action()
@@ -98,7 +98,7 @@ class Performance(Episode):
             self._require_open()
             self._enter()
             game.temperature.data[...] = self._temperature
-            game.run("sample_life" if self._temperature else "best_life", obs, mask)
+            game.run(("sample" if self._temperature else "best") + game.suffix, obs, mask)
             self._leave()
             return game.read_action()
 
@@ -106,7 +106,7 @@ class Performance(Episode):
         """As the agent's `scores`, for the observation that this character will act on next. Its memory stays."""
         with self._lock:
             self._enter()
-            return self._game.rated("rate_life", obs, mask)
+            return self._game.rated(f"rate{self._game.suffix}", obs, mask)
 
     def activations(self, obs: Any) -> list[Array]:
         """As the agent's `activations`, for the observation that this character will act on next."""

@@ -39,12 +39,13 @@ class Game(Staging):
         self._acted: dict[int, tuple[Any, bytes, bytes]] = {}
         self._asked: tuple[Any, bytes, bytes] = _UNSEEN
         self._in_place = False  # whether the game has been seen to do that
+        self.suffix = "_life" if learner.memory.width else ""  # of the programs by which an Episode acts
         acting: dict[str, Any] = {"explore": partial(self._explore, learner.stream.memory)}
-        for suffix, memory in (("", None), ("_life", self.life.memory)):
+        acting[f"explore{self.suffix}"] = partial(self._explore, self.life.memory)
+        for suffix, memory in {"": None, self.suffix: self.life.memory}.items():
             acting[f"rate{suffix}"] = partial(self._rate, memory)
             acting[f"best{suffix}"] = partial(self._best, memory, None)
             acting[f"sample{suffix}"] = partial(self._best, memory, self.temperature)
-        acting["explore_life"] = partial(self._explore, self.life.memory)
         self._unfinished: deque[bytes] = deque(maxlen=OPEN_DECISIONS if learner.memory.width else 0)
         observing = {"observe": lambda: self._observe(learner.stream), "observe_life": self._observe_life}
         learning = {"improve": self._improve} | (observing if learner.edits.own_code else {})
@@ -52,8 +53,8 @@ class Game(Staging):
 
     def compile(self) -> None:
         """Compile now what a game calls."""
-        own = ["explore_life"] if self.life.memory is not None else ["best", *["rate"] * (self.start.mask is not None)]
-        for name in ("explore", "observe", "observe_life", "best_life", "improve", *own):
+        own = ["explore_life"] if self.suffix else ["rate"] * (self.start.mask is not None)
+        for name in ("explore", "observe", "observe_life", f"best{self.suffix}", "improve", *own):
             self.programs[name]
 
     def run(self, name: str, obs: Any, mask: Any) -> None:

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from pocketautograd import Tensor, nn, ones, zeros
-from pocketautograd.nn.layers import ACTIVATIONS
 from pocketrl.networks.encoders import Encoder
 from pocketrl.settings import Settings
 
@@ -45,7 +44,7 @@ class BatchNormCritic(nn.Module):
             for size, bias in ((inputs, True), (actions, False))
         )
         self.layers = [nn.Linear(n, m, seed=rng) for n, m in pairwise(sizes)]
-        self.norms, self.activation = list(map(BatchNorm, settings.hidden)), ACTIVATIONS[settings.activation]
+        self.norms, self.activation = list(map(BatchNorm, settings.hidden)), nn.ACTIVATIONS[settings.activation]
 
     def forward(self, obs: Tensor, action: Tensor, fitting: bool = False) -> Tensor:
         x: Tensor = self.state(obs if self.encoder is None else self.encoder(obs)) + self.action(action)

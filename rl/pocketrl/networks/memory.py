@@ -18,9 +18,9 @@ class Memory:
         self._past = 0 if frames == 1 else 1 + (frames - 1) * frame_width
         self.width = self._past + state_width
 
-    def stacked(self, memory: Tensor | None, obs: Tensor) -> Tensor:
+    def stacked(self, memory: Tensor, obs: Tensor) -> Tensor:
         """The last frames [n, frames × width], of which `obs` is the newest."""
-        if memory is None or not self._past:
+        if not self._past:
             return obs
         earlier = memory[:, 1 : self._past].reshape(len(obs), self._frames - 1, -1)
         return joined([where(memory[:, :1, None] != 0, earlier, obs.unsqueeze(1)).reshape(len(obs), -1), obs])
@@ -29,9 +29,9 @@ class Memory:
         """The frames one step after `stacked`."""
         return joined([stacked[:, self._frame :], next_obs]) if self._past else next_obs
 
-    def state(self, memory: Tensor | None) -> Tensor | None:
+    def state(self, memory: Tensor) -> Tensor | None:
         """The GRU's state [n, units], if there is one."""
-        return memory[:, self._past :].astype(np.float32) if memory is not None and self._state else None
+        return memory[:, self._past :].astype(np.float32) if self._state else None
 
     def after(self, stacked: Tensor, state: Tensor | None) -> Tensor:
         """The memory once those frames have been seen, and have led the GRU to `state`."""
