@@ -11,13 +11,16 @@ Path = tuple[str | int, ...]
 MOST_CHOICES = 32  # an entry of an integer Box with more values than this is a quantity, and not a choice
 
 
-def parts(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each innermost space, with the keys that lead to it."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        for key, inner in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from parts(inner, (*path, key))
-    else:
-        yield path, space
+def parts(space: Any) -> Iterator[tuple[Path, Any]]:
+    """Each innermost space, with the keys that lead to it, however deep it lies."""
+    pending: list[tuple[Path, Any]] = [((), space)]
+    while pending:
+        path, part = pending.pop()
+        if isinstance(part, spaces.Tuple | spaces.Dict):
+            inner = part.spaces.items() if isinstance(part, spaces.Dict) else enumerate(part.spaces)
+            pending += reversed([((*path, key), each) for key, each in inner])
+        else:
+            yield path, part
 
 
 def over(space: Any, function: Callable[..., Any], *values: Any) -> Any:

@@ -218,3 +218,11 @@ def test_a_simulators_mask_is_obeyed_up_to_an_empty_one_at_the_end(tiny, backend
     agent.train(Forced(), steps=30)
     assert not tiny.stored(agent, "action").any()
     assert agent.evaluate(Forced(), episodes=2).mean == 0
+
+
+def test_nesting_beyond_pythons_recursion_limit_is_refused_too():
+    space = spaces.Discrete(2)
+    for _ in range(2000):
+        space = spaces.Tuple([space])
+    with pytest.raises(UsageError, match="nested"):
+        DQN(space, spaces.Discrete(2))
