@@ -27,14 +27,14 @@ def cost(train, warmup, steps):
 
 
 def compare(work, agent, ours, model, theirs, target):
-    own = cost(lambda steps: agent.train(steps=steps), *ours)
+    own = cost(lambda steps: agent.train(steps=steps, threads=1), *ours)
     peer = cost(lambda steps: model.learn(steps, reset_num_timesteps=False), *theirs)
     print(f"| {work} | {peer * 1e3:.3g} | {own * 1e3:.3g} | {peer / own:.1f}× (target {target}×) |", flush=True)
     return peer / own >= target
 
 
 def robot(name):
-    return compare(f"SAC, {name}", SAC.for_env(name), (1200, 2000), sb3.SAC("MlpPolicy", name), (120, 200), 10)
+    return compare(f"SAC, {name}", SAC.for_env(name), (5200, 2000), sb3.SAC("MlpPolicy", name), (120, 200), 10)
 
 
 def recurrent():

@@ -16,7 +16,7 @@ from awkward import AWKWARD
 from tasks import make
 
 from pocketenvs import GridWorld
-from pocketrl import AGENTS
+from pocketrl import AGENTS, threads
 
 
 class Row(NamedTuple):
@@ -185,7 +185,8 @@ def measure(row):
     start = time.process_time()
     scores = []
     for seed in range(row.seeds):
-        agent, score = row.run(row, seed)
+        with threads(1):
+            agent, score = row.run(row, seed)
         scores.append(score)
     seconds = (time.process_time() - start) / row.seeds
     figures = [f"{figure:.4g}" for figure in (np.mean(scores), min(scores), max(scores))]

@@ -1,8 +1,9 @@
-"""Time pocketrl beside its peers on one core, and rewrite the tables and the chart of docs/benchmarks.md.
+"""Time pocketrl beside its peers, and rewrite the tables and the chart of docs/benchmarks.md.
 
-    python benchmarks/run.py [training] [layers] [latency] [solving]
+    python benchmarks/run.py [training] [layers] [latency] [solving] [threads]
 
-The peers go into virtual environments of their own on first use. The exit status is 1 if a target is missed.
+The peers go into virtual environments of their own on first use. The threads' rows need
+`pip install "gymnasium[box2d,mujoco]"`. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -19,11 +20,15 @@ from pathlib import Path
 
 from chart import bar_chart
 from peak import fma_peak
-from work import LAYERS, TRAINING, flop_per_step, passes, seconds
+from work import CONVOLUTIONS, LAYERS, POLICIES, THREADED, TRAINING, flop_per_step, passes, seconds
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
-PEERS = {"sb3": ["torch==2.13.0", "stable-baselines3", "micrograd"], "rejax": ["rejax==0.1.3", "gymnax==0.0.9"]}
+PEERS = {
+    "sb3": ["torch==2.13.0", "stable-baselines3", "micrograd"],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
+    "sbx": ["torch==2.13.0", "sbx-rl", "gymnasium[mujoco]"],
+}
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 SEEDS = 3
 OVER_REJAX = {"dqn": 6, "ppo-cartpole": 2, "ppo-pendulum": 2.5, "sac": 2}
@@ -37,10 +42,17 @@ class Bench:
     def __init__(self, peers, scratch):
         self.peers, self.scratch, self.missed = peers, scratch, 0
         self.cache = scratch / "cache"
-        self.peak = fma_peak()
+        self.peak, self.limits = fma_peak(), ONE_THREAD
+        self._cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+    def use_cores(self, count):
+        """The workers inherit them."""
+        self.limits = ONE_THREAD if count == 1 else {"OMP_NUM_THREADS": str(count)}
+        if self._cores:
+            os.sched_setaffinity(0, self._cores[-count:])
 
     def python(self, toolkit):
-        if toolkit == "pocketrl":
+        if toolkit not in PEERS:
             return sys.executable
         folder = self.peers / toolkit
         if not (folder / "installed").exists():
@@ -50,7 +62,7 @@ class Bench:
         return folder / "bin/python"
 
     def command(self, toolkit, *arguments):
-        environment = os.environ | ONE_THREAD | {"POCKETRL_CACHE": str(self.cache)}
+        environment = os.environ | self.limits | {"POCKETRL_CACHE": str(self.cache)}
         command = [self.python(toolkit), *map(str, arguments)]
         return subprocess.run(command, env=environment, cwd=self.scratch, stdout=subprocess.PIPE, check=True).stdout
 
@@ -65,10 +77,12 @@ class Bench:
     def ratio(self, value, target):
         """A ratio beside its target."""
         self.missed += value < target
-        return f"**{value:.{1 if value < 30 else 0}f}×** ({'target' if value >= target else 'MISSES'} {target:g}×)"
+        digits = 2 if value < 3 else 1 if value < 30 else 0
+        return f"**{value:.{digits}f}×** ({'target' if value >= target else 'MISSES'} {target:g}×)"
 
-    def share(self, flop, time):
-        return f"{flop / time / 1e9 / self.peak:.0%}"
+    def share(self, flop, time, target=0):
+        self.missed += (low := (share := flop / time / 1e9 / self.peak) < target)
+        return f"{share:.0%}" + f" (MISSES {target:.0%})" * low
 
 
 def table(header, rows):
@@ -97,7 +111,9 @@ def training(bench):
         bars.append((row["title"], {toolkit: 1 / time for toolkit, time in times.items()}))
         returns = " / ".join(f"{median(runs, 'return'):.0f}" for runs in (ours, rejax))
         gain = bench.ratio(times["rejax"] / step, OVER_REJAX[name])
-        speed.append([row["title"], *map(micros, times.values()), gain, bench.share(flop_per_step(row), step), returns])
+        speed.append(
+            [row["title"], *map(micros, times.values()), gain, bench.share(flop_per_step(row), step, 0.8), returns]
+        )
         theirs, memory = median(rejax, "compile"), max(run["megabytes"] for run in cold)
         bench.missed += row["world"] == "cartpole" and memory > 170
         compiling = [
@@ -112,8 +128,11 @@ def training(bench):
             outside.append(
                 [f"{row['agent'].upper()} on Gymnasium's CartPole-v1", micros(sb3["step"]), micros(step), gain]
             )
-    theirs, ours = (bench.job(toolkit, "policy")["call"] for toolkit in ("sb3", "pocketrl"))
-    outside.append(["`policy(obs)`, one observation", micros(theirs), micros(ours), bench.ratio(theirs / ours, 40)])
+    calls = [[bench.job(toolkit, "policy")["calls"] for toolkit in ("sb3", "pocketrl")] for _ in range(SEEDS)]
+    for i, (inputs, hidden, actions) in enumerate(POLICIES):
+        theirs, ours = (statistics.median(run[side][i] for run in calls) for side in (0, 1))
+        name = f"`policy(obs)`, {inputs} → {hidden[0]}×{hidden[1]} → {actions}"
+        outside.append([name, micros(theirs), micros(ours), bench.ratio(theirs / ours, 40)])
     (DOCS / "images/speed.svg").write_text(bar_chart(bars, "steps/s"), encoding="utf-8")
     toolkits = ["Stable-Baselines3", "rejax", "pocketrl"]
     return [
@@ -133,16 +152,26 @@ def layers(bench):
         gain = bench.ratio(min(torch, eager) / jit, 1 if hidden[0] <= 256 else 0.8)
         share = bench.share(batch * sum(passes([inputs, *hidden, outputs])), jit)
         rows.append([name, f"{batch:,}", micros(torch), micros(eager), micros(jit), gain, share])
+    rounds = [[bench.job(toolkit, "convolutions") for toolkit in ("sb3", "pocketrl")] for _ in range(SEEDS)]
+    for name, target in zip(CONVOLUTIONS, (3, 1.2), strict=True):
+        torch, jit = (median(runs, name) for runs in zip(*rounds, strict=True))
+        rows.append(
+            [f"{name}'s DQN, convolutional", 32, micros(torch), "", micros(jit), bench.ratio(torch / jit, target), ""]
+        )
     return [table(["µs per update", "Batch", "PyTorch", "Eager", "`jit`", "Over the faster", "Share of peak"], rows)]
 
 
 def latency(bench):
     agents, replay = bench.job("pocketrl", "latency")["agents"], bench.job("pocketrl", "prioritized")
+    small, large = map(bench.job("pocketrl", "one_hot").get, ("16", "5000"))
+    bench.missed += large > 2 * small
     header = ["µs", "`act` median", "99th percentile", "`observe` median", "99th percentile", "Longest"]
     return [
         table(header, [[name, *map(micros, times)] for name, times in agents.items()]),
         f"With a million transitions in replay, the DQN row takes {micros(replay['uniform'])} µs per step, "
         f"and {micros(replay['prioritized'])} µs with prioritized replay.",
+        f"A step of DQN's defaults takes {micros(small)} µs with `Discrete(16)` observations, and {micros(large)} µs "
+        f"with `Discrete(5000)`: {large / small:.1f} times as long (target: at most 2).",
     ]
 
 
@@ -166,19 +195,33 @@ def solving(bench):
     return [table(header, rows), f"`import stable_baselines3` alone takes {importing:.2f} s."]
 
 
+def threads(bench):
+    rows = []
+    for name, (title, target, *_) in THREADED.items():
+        alone, *crowded = (bench.job("threads", "compare", name, company) for company in ("none", "busy", "run"))
+        gains = [bench.ratio(alone["gain"], target), *(bench.ratio(x["gain"], 0.87) for x in crowded)]
+        rows.append([title, micros(alone["step"]), *gains])
+    rounds = [[bench.job(toolkit, "hopper") for toolkit in ("sbx", "pocketrl")] for _ in range(SEEDS)]
+    theirs, ours = (median(runs, "step") for runs in zip(*rounds, strict=True))
+    return [
+        table(["", "µs per step, one thread", "Two cores", "Beside a busy process", "Beside a like run"], rows),
+        f"With both cores, a step of SAC on Hopper-v5 (256×256, batch 256) takes SBX {micros(theirs)} µs and pocketrl "
+        f"{micros(ours)} µs: {bench.ratio(theirs / ours, 2.5)}.",
+    ]
+
+
 def main():
-    sections = {section.__name__: section for section in (training, layers, latency, solving)}
+    sections = {section.__name__: section for section in (training, layers, latency, solving, threads)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sections", nargs="*", default=list(sections), metavar="SECTION")
     parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers", help="where the peers are installed")
     options = parser.parse_args()
     if unknown := set(options.sections) - sections.keys():
         parser.error(f"no section {unknown.pop()!r}; choose from {', '.join(sections)}")
-    if hasattr(os, "sched_setaffinity"):  # the workers inherit it
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as scratch:
         bench, page = Bench(options.peers.resolve(), Path(scratch)), DOCS / "benchmarks.md"
         for name in options.sections:
+            bench.use_cores(2 if name == "threads" else 1)
             text = "\n\n".join(sections[name](bench))
             print(text, end="\n\n", flush=True)
             before, after = re.split(

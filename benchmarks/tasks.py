@@ -61,6 +61,23 @@ class Recall(gymnasium.Env):
         return obs, float(over and action == self.cue), over, False, {}
 
 
+class Ring(gymnasium.Env):
+    """A ring of `size` cells, each of which rewards one of the two directions."""
+
+    def __init__(self, size):
+        self.observation_space, self.action_space, self.size = spaces.Discrete(size), spaces.Discrete(2), size
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.time = int(self.np_random.integers(self.size)), 0
+        return self.cell, {}
+
+    def step(self, action):
+        reward, self.time = float(action == (self.cell**2 % 7 < 2)), self.time + 1
+        self.cell = (self.cell + 2 * int(action) - 1) % self.size
+        return self.cell, reward, False, self.time == 20, {}
+
+
 class Thermostat(gymnasium.Env):
     """Hold a room at 294 K with a heater of up to 3,000 W. Nothing here is near unit scale."""
 

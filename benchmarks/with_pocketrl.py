@@ -1,10 +1,12 @@
 """The work, done by pocketrl through its public interface."""
 
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
-from work import GYMNASIUM_IDS, LAYERS, TRAINING, seconds, serve, typical_seconds
+from tasks import Ring
+from work import CONVOLUTIONS, GYMNASIUM_IDS, HOPPER, LAYERS, POLICIES, TRAINING, seconds, serve, typical_seconds
 
 import pocketrl
 from pocketautograd import Tensor, jit, nn, optim
@@ -12,7 +14,8 @@ from pocketautograd import Tensor, jit, nn, optim
 
 def build(row, env, seed, **extra):
     """An agent with the row's settings, and without the extras that the peers don't do."""
-    options = {"hidden": (64, 64), "normalize": False, "keep_best": False, "max_grad_norm": 0, "lr_halflife": 0}
+    options = {"normalize": False, "keep_best": False, "max_grad_norm": 0, "lr_halflife": 0}
+    options |= {"hidden": (row.get("width", 64),) * 2}
     options |= {name: row[name] for name in ("activation", "lr", "gamma")}
     options |= {"n_envs": row["envs"], "batch_size": row["batch"], "layer_norm": False}
     if row["agent"] == "ppo":
@@ -23,7 +26,7 @@ def build(row, env, seed, **extra):
         options |= {"double": False, "dueling": False, "prioritized": False, "epsilon_end": 0.05}
         options |= {name: row[name] for name in ("target_every", "explore_steps")}
     if row["agent"] == "sac":
-        options |= {"tau": row["tau"], "explore_steps": 0}
+        options |= {"tau": row["tau"], "explore_steps": 0, "batch_norm": False, "actor_every": 1, "target_entropy": -1}
     return pocketrl.make_agent(env, row["agent"], seed=seed, **options | extra)
 
 
@@ -53,9 +56,12 @@ def prioritized():
 
 
 def policy():
-    env = gymnasium.make("CartPole-v1")
-    agent, obs = pocketrl.DQN(env.observation_space, env.action_space, hidden=(64, 64), seed=0), env.reset(seed=0)[0]
-    return {"call": typical_seconds(lambda: agent.policy(obs), calls=1000)}
+    def call(inputs, hidden, actions):
+        space = gymnasium.spaces.Box(-1, 1, (inputs,), seed=0)
+        agent = pocketrl.DQN(space, gymnasium.spaces.Discrete(actions), hidden=hidden)
+        return typical_seconds(partial(agent.policy, space.sample()), calls=1000)
+
+    return {"calls": [call(*shape) for shape in POLICIES]}
 
 
 def latency():
@@ -87,10 +93,10 @@ def judge(world, path):
     return {"return": pocketrl.load(path).evaluate(GYMNASIUM_IDS[world], episodes=100).mean}
 
 
-def layer(inputs, hidden, outputs, batch, norm):
-    model = nn.MLP(inputs, [*hidden, outputs], activation="relu", layer_norm=norm, seed=0)
+def learning_step(model, shape, outputs):
+    """Eager and compiled calls that do one update on a batch of `shape`."""
     optimizer, numbers = optim.Adam(model.parameters(), lr=1e-5), np.random.default_rng(0)
-    x, y = (Tensor(numbers.standard_normal((batch, size), np.float32)) for size in (inputs, outputs))
+    x, y = (Tensor(numbers.standard_normal(size, np.float32)) for size in (shape, (shape[0], outputs)))
 
     def step(x, y):
         optimizer.zero_grad()
@@ -99,8 +105,40 @@ def layer(inputs, hidden, outputs, batch, norm):
         optimizer.step()
         return loss
 
-    compiled = jit(step)
-    return typical_seconds(lambda: compiled(x, y)), typical_seconds(lambda: step(x, y))
+    return partial(jit(step), x, y), partial(step, x, y)
+
+
+def layer(inputs, hidden, outputs, batch, norm):
+    model = nn.MLP(inputs, [*hidden, outputs], activation="relu", layer_norm=norm, seed=0)
+    return tuple(map(typical_seconds, learning_step(model, (batch, inputs), outputs)))
+
+
+def convolution_step(name):
+    (channels, side, _), convolutions, dense = CONVOLUTIONS[name]
+    modules = []
+    for after, kernel, stride in convolutions:
+        modules += [nn.Conv2d(channels, after, kernel, stride, seed=0), nn.ReLU()]
+        channels, side = after, (side - kernel) // stride + 1
+    model = nn.Sequential(*modules, nn.Flatten(), nn.MLP(channels * side**2, dense, seed=0))
+    return learning_step(model, (32, *CONVOLUTIONS[name][0]), dense[-1])[0]
+
+
+def convolutions():
+    return {name: typical_seconds(convolution_step(name), 1) for name in CONVOLUTIONS}
+
+
+def hopper():
+    agent = build(HOPPER, HOPPER["world"], 0)
+    agent.train(steps=HOPPER["warmup"] + 500)
+    return {"step": seconds(lambda: agent.train(steps=HOPPER["steps"])) / HOPPER["steps"]}
+
+
+def one_hot():
+    """DQN's time per step, with its defaults, on a ring of 16 cells and one of 5,000."""
+    agents = {size: pocketrl.DQN.for_env(Ring(size)) for size in (16, 5000)}
+    for agent in agents.values():
+        agent.train(steps=2000)
+    return {str(size): typical_seconds(partial(agent.train, steps=4000), 1) / 4000 for size, agent in agents.items()}
 
 
 def layers():
@@ -108,4 +146,5 @@ def layers():
 
 
 if __name__ == "__main__":
-    serve({job.__name__: job for job in (train, train_on_gymnasium, prioritized, policy, latency, judge, layers)})
+    jobs = train, train_on_gymnasium, prioritized, policy, latency, judge, layers, convolutions, hopper, one_hot
+    serve({job.__name__: job for job in jobs})

@@ -1,10 +1,14 @@
 """The work, done by Stable-Baselines3 and PyTorch. Runs in the peers' virtual environment."""
 
+from functools import partial
+
+import gymnasium
 import stable_baselines3 as sb3
 import torch
+from gymnasium.spaces import Box, Discrete
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from work import GYMNASIUM_IDS, LAYERS, TRAINING, seconds, serve, typical_seconds
+from work import CONVOLUTIONS, GYMNASIUM_IDS, LAYERS, POLICIES, TRAINING, seconds, serve, typical_seconds
 
 torch.set_num_threads(1)
 
@@ -41,9 +45,13 @@ def train(name, seed):
 
 
 def policy():
-    model = build(TRAINING["dqn"], 0)
-    obs = model.env.reset()[0]
-    return {"call": typical_seconds(lambda: model.predict(obs, deterministic=True), calls=100)}
+    def call(inputs, hidden, actions):
+        env = gymnasium.make("CartPole-v1")
+        env.observation_space, env.action_space = Box(-1, 1, (inputs,), seed=0), Discrete(actions)
+        model = sb3.DQN("MlpPolicy", env, buffer_size=10, policy_kwargs={"net_arch": list(hidden)})
+        return typical_seconds(partial(model.predict, env.observation_space.sample(), deterministic=True), calls=100)
+
+    return {"calls": [call(*shape) for shape in POLICIES]}
 
 
 def solve(world, path):
@@ -62,9 +70,27 @@ def layer(inputs, hidden, outputs, batch, norm):
     modules = []
     for before, after in zip([inputs, *hidden], hidden, strict=False):
         modules += [torch.nn.Linear(before, after), *[torch.nn.LayerNorm(after)] * norm, torch.nn.ReLU()]
-    model = torch.nn.Sequential(*modules, torch.nn.Linear(hidden[-1], outputs))
+    return learning_step([*modules, torch.nn.Linear(hidden[-1], outputs)], (batch, inputs), outputs)
+
+
+def convolution(shape, convolutions, dense):
+    modules, (channels, side, _) = [], shape
+    for after, kernel, stride in convolutions:
+        modules += [torch.nn.Conv2d(channels, after, kernel, stride), torch.nn.ReLU()]
+        channels, side = after, (side - kernel) // stride + 1
+    modules += [
+        torch.nn.Flatten(),
+        torch.nn.Linear(channels * side**2, dense[0]),
+        torch.nn.ReLU(),
+        torch.nn.Linear(*dense),
+    ]
+    return learning_step(modules, (32, *shape), dense[-1])
+
+
+def learning_step(modules, shape, outputs):
+    model = torch.nn.Sequential(*modules)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-5, fused=True)  # its fastest Adam on a CPU
-    x, y = torch.randn(batch, inputs), torch.randn(batch, outputs)
+    x, y = torch.randn(shape), torch.randn(shape[0], outputs)
 
     def step():
         optimizer.zero_grad()
@@ -76,4 +102,5 @@ def layer(inputs, hidden, outputs, batch, norm):
 
 if __name__ == "__main__":
     jobs = {"train": train, "policy": policy, "solve": solve, "judge": judge}
+    jobs["convolutions"] = lambda: {name: convolution(*case) for name, case in CONVOLUTIONS.items()}
     serve({**jobs, "layers": lambda: {"torch": [layer(*case) for case in LAYERS]}})

@@ -29,6 +29,11 @@ TRAINING = {
         "steps": 10_000, "slow_steps": 1_000, "envs": 1, "batch": 100, "warmup": 100, "tau": 0.005,
     },
 }  # fmt: skip
+# SAC as its paper sizes it, on Gymnasium's own simulator.
+HOPPER = {
+    "agent": "sac", "world": "Hopper-v5", "activation": "relu", "lr": 3e-4, "gamma": 0.99, "width": 256,
+    "steps": 3000, "envs": 1, "batch": 256, "warmup": 300, "tau": 0.005,
+}  # fmt: skip
 GYMNASIUM_IDS = {"cartpole": "CartPole-v1", "pendulum": "Pendulum-v1"}
 
 # One training step of an MLP: inputs, hidden layers, outputs, batch, LayerNorm.
@@ -41,6 +46,28 @@ LAYERS = [
     (8, [64] * 12, 4, 64, False),
     (8, [128, 128], 4, 128, True),
 ]
+
+POLICIES = [(4, (64, 64), 2), (11, (48, 48), 5), (27, (100, 50), 9), (60, (128, 128), 18)]  # inputs, hidden, actions
+
+# One training step on 32 images: their shape, each convolution's channels, kernel and stride, and the dense layers.
+CONVOLUTIONS = {
+    "MinAtar": ((4, 10, 10), [(16, 3, 1)], [128, 6]),
+    "Atari": ((4, 84, 84), [(32, 8, 4), (64, 4, 2), (64, 3, 1)], [512, 6]),
+}
+
+# Work on two cores against one: its title, the gain to reach and, for a Gymnasium id, the options of `make_agent`.
+THREADED = {
+    "dqn": ("The DQN row above", 1),
+    "ppo-cartpole": ("PPO, CartPole, as above", 1.6),
+    "ppo-pendulum": ("PPO, Pendulum, as above", 1.6),
+    "sac": ("The SAC row above", 1.3),
+    "wide-sac": ("SAC, Pendulum, 256×256, batch 256", 1.75),
+    "MinAtar": ("A MinAtar-size convolutional step", 1.75),
+    "Atari": ("An Atari-size convolutional step", 1.75),
+    "CartPole-v1": ("DQN's defaults on CartPole-v1", 1, {"agent": "dqn"}),
+    "Ant-v5": ("SAC's defaults on Ant-v5", 1.4, {"agent": "sac"}),
+    "LunarLander-v3": ("PPO on LunarLander-v3, `n_envs=8`", 1.4, {"agent": "ppo", "n_envs": 8}),
+}
 
 
 def passes(sizes):

@@ -5,6 +5,7 @@ from pocketautograd.anomaly import AnomalyError, detect_anomaly
 from pocketautograd.compiler.jit import jit
 from pocketautograd.compiler.program import Program
 from pocketautograd.compiler.runtime.executable import is_compiling
+from pocketautograd.compiler.runtime.team import threads
 from pocketautograd.control import check, loop, when
 from pocketautograd.custom import Function, checkpoint
 from pocketautograd.flow import cond, scan
@@ -74,6 +75,7 @@ __all__ = [
     "scan",
     "set_grad_enabled",
     "stack",
+    "threads",
     "when",
     "where",
     "zeros",

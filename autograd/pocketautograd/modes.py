@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 if TYPE_CHECKING:
     from pocketautograd.anomaly import Watcher
     from pocketautograd.compiler.frontend.trace import Tracer
+    from pocketautograd.compiler.runtime.team import Team
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,6 +21,7 @@ class _Modes(threading.local):
     grad = True
     tracer: Tracer | None = None
     watcher: Watcher | None = None  # set by detect_anomaly
+    team: Team | None = None  # set by threads
 
 
 modes = _Modes()

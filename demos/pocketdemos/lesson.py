@@ -159,7 +159,7 @@ class Lesson:
         return self.budget / SECONDS * (3 * max(done, 0.0004) ** (2 / 3) if done < 1 else 1)
 
     def _train(self, steps: int, allowance: float | None) -> None:
-        history = self.agent.train(self.world, steps, seconds=allowance, every=10**9)
+        history = self.agent.train(self.world, steps, seconds=allowance, every=10**9, threads=1)
         self.returns.add(history.ends, history.returns)
 
     def _learn(self, work: Callable[[], None]) -> None:

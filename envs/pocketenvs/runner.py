@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Tensor, ones, when, where, zeros
+from pocketautograd import Generator, Tensor, ones, where, zeros
 from pocketautograd.compiler.frontend.reach import TRUSTED
 from pocketautograd.tree import Stateful, map_leaves
 from pocketenvs.nesting import listed, over
 from pocketenvs.simulator import Simulator, State
+from pocketenvs.subsets import Subset, choose, for_copies
 
-TRUSTED.update(("gymnasium.spaces", "pocketenvs.nesting", "pocketenvs.runner", "pocketenvs.simulator"))
+TRUSTED.update(("gymnasium.spaces", *(f"pocketenvs.{name}" for name in ("nesting", "runner", "simulator", "subsets"))))
 
 
 class Step(NamedTuple):
@@ -96,7 +97,7 @@ class Runner(Stateful):
         if simulator.max_steps is not None:
             truncated = truncated | (lengths >= simulator.max_steps)
         if only is not None:
-            state = {name: _choose(only, state[name], before[name]) for name in state}
+            state = {name: choose(only, state[name], before[name]) for name in state}
             lengths, reward = where(only, lengths, self.lengths), where(only, reward, 0)
             terminated, truncated = terminated & only, truncated & only
 
@@ -104,7 +105,7 @@ class Runner(Stateful):
         returns = self.returns + reward.astype(np.float64)
         obs, mask = self._observe(state), simulator.mask(_copied(state))
         if only is not None:
-            obs = over(simulator.observation_space, lambda _, new, old: _choose(only, new, old), obs, self.live_obs)
+            obs = over(simulator.observation_space, lambda _, new, old: choose(only, new, old), obs, self.live_obs)
         step = Step(obs, reward, terminated, truncated, mask, simulator.info(_copied(state)), returns, lengths)
         for variable, value in self._pair(state, obs, mask, returns, lengths):
             variable.assign(value)
@@ -113,15 +114,13 @@ class Runner(Stateful):
     def restart(self, which: Tensor) -> None:
         """Start a new episode in the copies where `which`, (n,) bool, is true. Costs nothing if there are none."""
 
-        def begin() -> None:
-            state = self.simulator.reset(self.rng, self.n)
-            nothing = zeros((self.n,), np.int64)
-            for variable, value in self._pair(
-                state, self._observe(state), self.simulator.mask(_copied(state)), nothing, nothing
-            ):
-                variable.assign(_choose(which, value, variable))
+        def begin(some: Subset) -> None:
+            state, nothing = self.simulator.reset(self.rng, some.n), zeros((some.n,), np.int64)
+            obs, mask = self._observe(state), self.simulator.mask(_copied(state))
+            for variable, value in self._pair(state, obs, mask, nothing, nothing):
+                some.put(variable, value)
 
-        when(which.any(), begin)
+        for_copies(which, begin, apart=self.simulator.interchangeable)
 
     def reset(self, seed: int | None = None) -> None:
         """Start a new episode in every copy; with a seed, the ones that a new runner would start."""
@@ -181,7 +180,3 @@ def _copied(state: State) -> State:
 def _variable(value: Tensor) -> Tensor:
     """A tensor with memory of its own: a world may well return one tensor under two names."""
     return Tensor(np.array(value.numpy(), order="C"))
-
-
-def _choose(which: Tensor, new: Tensor, old: Tensor) -> Tensor:
-    return where(which.reshape((-1,) + (1,) * (old.ndim - 1)), new, old)

@@ -1,7 +1,7 @@
 """The base class of a world written in tensor operations."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from gymnasium import Space
 
@@ -29,6 +29,13 @@ class Simulator(ABC):
 
     render_fps: int = 30
     """Steps a second at which the world looks natural."""
+
+    interchangeable: ClassVar[bool] = False
+    """True if no copy depends on its place or on the others. Then a restart computes only those that ended."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.interchangeable = vars(cls).get("interchangeable", False)  # each class speaks for its own methods
 
     @abstractmethod
     def reset(self, rng: Generator, n: int) -> State:

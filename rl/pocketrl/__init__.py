@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pocketautograd import threads
     from pocketrl.agent import Agent
     from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, load, make_agent
     from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
@@ -28,16 +29,18 @@ __all__ = [
     "UsageError",
     "load",
     "make_agent",
+    "threads",
 ]
 
 # Names are imported on first use, so that `pocketrl --help` doesn't wait for NumPy and Gymnasium.
 _MODULES = {
-    "errors": ("CheckpointError", "Diverged", "SettingError", "UsageError"),
-    "agent": ("Agent",),
-    "agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "load", "make_agent"),
-    "loops.evaluation": ("Evaluation",),
-    "loops.episodes": ("Episode",),
-    "loops.history": ("History", "Progress"),
+    "pocketautograd": ("threads",),
+    "pocketrl.errors": ("CheckpointError", "Diverged", "SettingError", "UsageError"),
+    "pocketrl.agent": ("Agent",),
+    "pocketrl.agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "load", "make_agent"),
+    "pocketrl.loops.evaluation": ("Evaluation",),
+    "pocketrl.loops.episodes": ("Episode",),
+    "pocketrl.loops.history": ("History", "Progress"),
 }
 
 
@@ -46,7 +49,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("pocketrl")
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(import_module(f"pocketrl.{module}"), name)
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'pocketrl' has no attribute {name!r}")
 
 

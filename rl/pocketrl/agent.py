@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, overl
 import numpy as np
 from gymnasium import Space
 
+import pocketautograd
 from pocketautograd import Tensor, nn
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
@@ -146,6 +147,7 @@ class Agent:
         evaluate_episodes: int = 20,
         csv: Path | None = None,
         tensorboard: Path | None = None,
+        threads: int | None = None,
     ) -> History:
         """Train in a Gymnasium Env or VectorEnv, a Simulator or the name of one; by default, the agent's own.
 
@@ -154,8 +156,10 @@ class Agent:
         `every` steps and at the end, and returns True to stop. The file `checkpoint` is written (or the function
         called) every `checkpoint_seconds`, and at the end, even after Ctrl-C or an error. Another call goes on where
         this stopped. With `evaluate_every` steps, the history's `best` is the policy that scored highest.
+        It uses as many cores as help, up to `threads`; the weights don't depend on that.
         """
         callbacks = [callback] if callable(callback) else list(callback or ())
+        threads = None if threads is None else number("threads", threads, 1, whole=True)
         loop = self._attach(env, env_args)
         steps = self.default_steps if steps is None and seconds is None and target_return is None else steps
         if evaluate_every is not None:
@@ -189,6 +193,7 @@ class Agent:
             loop.prepare()
             self.history = run.history
             logs.enter_context(self._attachment.playing(training=True))
+            logs.enter_context(pocketautograd.threads(threads))
             return run(self._learner, loop, self.progress, callbacks, save)
 
     def evaluate(
@@ -278,13 +283,18 @@ class Agent:
     # Looking inside
 
     steps = property(lambda self: self._learner.steps, doc="Transitions seen, over all environments.")
-    updates = property(lambda self: int(self._learner.algorithm.updates.data), doc="Minibatches learned from.")
     episodes = property(lambda self: int(self._learner.episodes.data), doc="Training episodes finished.")
     seed = property(lambda self: self._learner.seed, doc="What all its random numbers follow from.")
     settings = property(lambda self: self._learner.settings, doc="Its settings, which `configure` changes.")
     has_memory = property(lambda self: self._learner.memory.width > 0, doc="Whether it has frames or a GRU.")
     env_name = property(lambda self: self._attachment.name, doc="The name of its own environment, if that has one.")
     env_args = property(lambda self: self._attachment.args, doc="The arguments that go with `env_name`.")
+
+    @property
+    def updates(self) -> int:
+        """Minibatches learned from."""
+        self._lock.settle()
+        return int(self._learner.algorithm.updates.data)
 
     @property
     def default_steps(self) -> int:

@@ -1,7 +1,6 @@
 """An algorithm, its experience and its policy, behind the few tensor functions that every loop and export calls."""
 
 import copy
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -18,6 +17,7 @@ from pocketrl.edits import Edits
 from pocketrl.errors import Diverged, SettingError, UsageError, brief
 from pocketrl.experience.table import Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.locks import Lock
 from pocketrl.networks.average import WeightAverage
 from pocketrl.networks.encoders import Encoded
 from pocketrl.networks.factory import Factory
@@ -75,7 +75,7 @@ class Learner(Stateful):
         self._acting = self._policy_attributes()
         self.average: WeightAverage | None = None
         self.average = self._new_average()
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.edits = Edits(algorithm, self, self._policy_weights().values(), self.adopt_weights)
         if network is not None or self.edits.own_code:
             self.edits.expect()

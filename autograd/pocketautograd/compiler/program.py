@@ -7,6 +7,7 @@ from typing import Any
 from pocketautograd.compiler.frontend.guards import Guard, careful_trace
 from pocketautograd.compiler.frontend.trace import Constants
 from pocketautograd.compiler.frontend.traced import Traced
+from pocketautograd.compiler.runtime.background import Background
 from pocketautograd.compiler.runtime.executable import Executable, is_compiling
 from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor
@@ -40,6 +41,14 @@ class Program:
             raise TypeError("a program returns nothing; assign its results to tensors made beforehand")
         return Executable(self.traced.tracer).runner(eager)
 
+    def background(self, threads: int) -> Background:
+        """A way to `run` it on up to `threads` while the caller does something else. Close it after use."""
+        return Background(self._spare, threads)
+
+    @cached_property
+    def _spare(self) -> Executable:
+        return Executable(self.traced.tracer)
+
     @cached_property
     def traced(self) -> Traced:
         """The function's graph, and the tensors that it reads and writes."""
@@ -57,6 +66,7 @@ class Program:
             new = self._trace()
         self.traced = new
         vars(self).pop("run", None)
+        vars(self).pop("_spare", None)
         return True
 
     def inline(self, **arguments: Tensor) -> Any:
@@ -75,4 +85,6 @@ class Program:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy compiles over its own buffers."""
-        return {key: value for key, value in vars(self).items() if key not in ("run", "traced")} | {"_guard": None}
+        return {key: value for key, value in vars(self).items() if key not in ("run", "_spare", "traced")} | {
+            "_guard": None
+        }

@@ -3,6 +3,7 @@
 from pocketautograd.compiler.backends.c import HEADERS, print_c
 from pocketautograd.compiler.backends.llvm import print_llvm
 from pocketautograd.compiler.codegen.loops import build, lower
+from pocketautograd.compiler.codegen.regions import find_regions
 from pocketautograd.compiler.codegen.target import SCALAR
 from pocketautograd.compiler.frontend.graph import Graph
 from pocketautograd.compiler.passes import steps
@@ -36,5 +37,6 @@ def show(graph: Graph, stage: str) -> str:
     program = build(groups, memory, target)
     if stage == "loops":
         return steps.show(program.body)
-    text = print_llvm(program, len(graph.variables), target.lanes * 32)
+    slot = len(graph.variables)
+    text = print_llvm(find_regions(program, target, slot)[0], slot, target.lanes * 32)
     return text if stage == "llvm" else str(native.assemble(text, native.host(), readable=True))

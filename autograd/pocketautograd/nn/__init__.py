@@ -16,8 +16,9 @@ from pocketautograd.nn.layers import (
     Tanh,
 )
 from pocketautograd.nn.losses import binary_cross_entropy_with_logits, cross_entropy, hinge, huber, mse
-from pocketautograd.nn.module import Module, Parameter
+from pocketautograd.nn.module import Module, Parameter, SparseParameter
 from pocketautograd.nn.recurrent import GRU
+from pocketautograd.sparse import one_hot
 
 __all__ = [
     "ACTIVATIONS",
@@ -37,10 +38,12 @@ __all__ = [
     "ReLU",
     "Sequential",
     "Sigmoid",
+    "SparseParameter",
     "Tanh",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "hinge",
     "huber",
     "mse",
+    "one_hot",
 ]

@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike
 from pocketautograd.control import check
 from pocketautograd.functions import where
 from pocketautograd.nn.init import SCHEMES, require_sizes
-from pocketautograd.nn.module import Module, Parameter
+from pocketautograd.nn.module import Module, Parameter, SparseParameter
 from pocketautograd.random import Generator
 from pocketautograd.seeding import Seed, source
+from pocketautograd.sparse import product
 from pocketautograd.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
@@ -29,7 +30,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Linear(Module):
     """`x @ weight + bias`, from [..., inputs] to [..., outputs]. The weight is [inputs, outputs].
 
-    `init` is "uniform", "normal" or "orthogonal", and `gain` scales the starting values.
+    `init` is "uniform", "normal" or "orthogonal", and `gain` scales the starting values. With `sparse`, the weight is a
+    `SparseParameter`, for inputs that are mostly zeros.
     """
 
     def __init__(
@@ -41,15 +43,16 @@ class Linear(Module):
         seed: Seed = None,
         init: str = "uniform",
         gain: float = 1.0,
+        sparse: bool = False,
         dtype: DTypeLike = np.float32,
     ) -> None:
         require_sizes(inputs=inputs, outputs=outputs)
         weight, offset = _choose("init", init, SCHEMES)(source(seed), inputs, outputs)
-        self.weight = Parameter(np.ascontiguousarray(gain * weight, dtype))
+        self.weight = (SparseParameter if sparse else Parameter)(np.ascontiguousarray(gain * weight, dtype))
         self.bias = Parameter(np.asarray(gain * offset, dtype)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        y = x @ self.weight
+        y = product(x, self.weight)
         return y if self.bias is None else y + self.bias
 
     def __repr__(self) -> str:
@@ -77,11 +80,16 @@ class LayerNorm(Module):
 
 
 class Embedding(Module):
-    """A table of `count` learned vectors: integers from 0, of any shape, become [..., size]."""
+    """A table of `count` learned vectors: integers from 0, of any shape, become [..., size].
 
-    def __init__(self, count: int, size: int, *, seed: Seed = None, dtype: DTypeLike = np.float32) -> None:
+    With `sparse`, it is a `SparseParameter`, and a compiled update costs only the rows that were used.
+    """
+
+    def __init__(
+        self, count: int, size: int, *, seed: Seed = None, sparse: bool = False, dtype: DTypeLike = np.float32
+    ) -> None:
         require_sizes(count=count, size=size)
-        self.weight = Parameter(source(seed).normal(size=(count, size)).astype(dtype))
+        self.weight = (SparseParameter if sparse else Parameter)(source(seed).normal(size=(count, size)).astype(dtype))
 
     def forward(self, index: Tensor) -> Tensor:
         if (rows := as_tensor(index)).dtype.kind not in "iu":
@@ -125,7 +133,8 @@ class MLP(Module):
     """Linear layers of the given `sizes`, from [..., inputs] to [..., sizes[-1]], with no activation after the last.
 
     `activation` is a key of `ACTIVATIONS` or a function. `layer_norm` normalises each hidden layer before its
-    activation. `init` and `gain` are those of `Linear`; the last layer takes `output_gain` instead.
+    activation. `init` and `gain` are those of `Linear`; the last layer takes `output_gain` instead. `sparse` is for
+    the first.
     """
 
     def __init__(
@@ -139,6 +148,7 @@ class MLP(Module):
         init: str = "uniform",
         gain: float = 1.0,
         output_gain: float = 1.0,
+        sparse: bool = False,
         dtype: DTypeLike = np.float32,
     ) -> None:
         if np.ndim(sizes) != 1 or len(sizes) == 0:
@@ -146,8 +156,8 @@ class MLP(Module):
         rng = source(seed)
         gains = [gain] * (len(sizes) - 1) + [output_gain]
         self.layers = [
-            Linear(n, m, seed=rng, init=init, gain=scale, dtype=dtype)
-            for (n, m), scale in zip(pairwise([inputs, *sizes]), gains, strict=True)
+            Linear(n, m, seed=rng, init=init, gain=gains[i], sparse=sparse and not i, dtype=dtype)
+            for i, (n, m) in enumerate(pairwise([inputs, *sizes]))
         ]
         self.norms = [LayerNorm(size, dtype=dtype) for size in sizes[:-1]] if layer_norm else []
         self.activation = activation if callable(activation) else _choose("activation", activation, ACTIVATIONS)

@@ -15,6 +15,10 @@ class Parameter(Tensor):
         super().__init__(data, requires_grad=requires_grad)
 
 
+class SparseParameter(Parameter):
+    """A table of which a step uses few rows. Optimisers leave a row with a gradient of zeros, and its state, alone."""
+
+
 class Module(Stateful):
     """Subclass it, keep tensors and other modules in attributes (or in lists and dicts there), and write `forward`."""
 

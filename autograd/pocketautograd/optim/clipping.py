@@ -6,6 +6,7 @@ from operator import add
 
 from pocketautograd.functions import minimum, zeros
 from pocketautograd.modes import no_grad
+from pocketautograd.sparse import squared_norm
 from pocketautograd.tensor import Tensor
 
 
@@ -18,7 +19,7 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float | Tens
     if not pairs:
         return zeros(())
     with no_grad():
-        norm: Tensor = reduce(add, [(gradient * gradient).sum() for _, gradient in pairs]).sqrt()
+        norm: Tensor = reduce(add, [squared_norm(gradient) for _, gradient in pairs]).sqrt()
         scale = minimum(max_norm / (norm + 1e-6), 1.0)
         for parameter, gradient in pairs:
             parameter.grad = gradient * scale.astype(gradient.dtype)

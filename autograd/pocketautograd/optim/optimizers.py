@@ -1,13 +1,15 @@
 """SGD, Adam and AdamW, with PyTorch's formulas and defaults."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pocketautograd.functions import where, zeros, zeros_like
 from pocketautograd.modes import is_tracing, no_grad
+from pocketautograd.nn.module import SparseParameter
+from pocketautograd.sparse import touched_rows
 from pocketautograd.tensor import Setting, Tensor, as_tensor
 from pocketautograd.tree import Stateful
 
@@ -64,17 +66,19 @@ class SGD(Optimizer):
         self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters]
 
     def step(self) -> None:
+        def moved(direction: Any, weight: Any, velocity: Any = None) -> Sequence[Any]:
+            if self.weight_decay:
+                direction = direction + self.weight_decay * weight
+            if velocity is None:
+                return [weight - lr * direction]
+            velocity = self.momentum * velocity + direction
+            direction = direction + self.momentum * velocity if self.nesterov else velocity
+            return weight - lr * direction, _flushed(velocity)
+
+        lr = self._lr if is_tracing() else self._lr.item()
         with no_grad():
-            for index, parameter in enumerate(self.parameters):
-                if (direction := parameter.grad) is None:
-                    continue
-                if self.weight_decay:
-                    direction = direction + self.weight_decay * parameter
-                if self.momentum:
-                    velocity = _flushed(self.momentum * self.velocities[index] + direction)
-                    self.velocities[index].assign(velocity)
-                    direction = direction + self.momentum * velocity if self.nesterov else velocity
-                parameter.assign(parameter - self._lr * direction)
+            for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
+                _update(moved, [parameter, velocity] if self.momentum else [parameter])
 
     def members(self) -> dict[str, Any]:
         return super().members() | {"velocity": self.velocities if self.momentum else []}
@@ -102,10 +106,8 @@ class Adam(Optimizer):
         self.steps = zeros(len(self.parameters), np.int64)  # each parameter's own, since it may miss some
 
     def step(self) -> None:
-        gradients = [parameter.grad for parameter in self.parameters]
-        moving = [gradient is not None for gradient in gradients]
+        moving = [parameter.grad is not None for parameter in self.parameters]
         (beta1, beta2), decay, tracing = self.betas, self.weight_decay, is_tracing()
-        # An update needs no graph, so eagerly its formulas run on bare arrays and floats, in half the time.
         lr: Any = self._lr if tracing else self._lr.item()
         steps: Any = self.steps if tracing else self.steps.data
         with no_grad():
@@ -117,17 +119,15 @@ class Adam(Optimizer):
             root = (1 - beta2**t) ** 0.5
             rates, floors = _numbers(lr * root / (1 - beta1**t)), _numbers(self.eps * root)
 
-            rows = zip(self.parameters, gradients, self.means, self.squares, rates, floors, strict=True)
-            for parameter, gradient, mean, square, rate, floor in rows:
-                if gradient is None:
-                    continue
-                w, g = (parameter, gradient) if tracing else (parameter._data, gradient._data)
-                m, v = (mean, square) if tracing else (mean.data, square.data)
+            def moved(g: Any, w: Any, m: Any, v: Any) -> Sequence[Any]:
                 if decay:
                     w, g = (w * (1 - lr * decay), g) if self.decoupled else (w, g + decay * w)
-                new_m, new_v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * (g * g)
-                m[...], v[...] = (_flushed(new_m), _flushed(new_v)) if flushing else (new_m, new_v)
-                parameter.assign(w - rate * new_m / (new_v**0.5 + floor))
+                m, v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * (g * g)
+                w = w - rate * m / (v**0.5 + floor)
+                return (w, _flushed(m), _flushed(v)) if flushing else (w, m, v)
+
+            for *state, rate, floor in zip(self.parameters, self.means, self.squares, rates, floors, strict=True):  # noqa: B007
+                _update(moved, state)
 
     def members(self) -> dict[str, Any]:
         return super().members() | {"mean": self.means, "square": self.squares, "steps": self.steps}
@@ -143,6 +143,23 @@ class AdamW(Adam):
 # tens of times slower. This is far below any useful value and far above float32's denormals.
 _NEGLIGIBLE = 1e-28
 _FLUSH_EVERY = 32  # eager steps: too few to decay from negligible to denormal at any rate from 0.5 up
+
+
+def _update(moved: Callable[..., Sequence[Any]], state: Sequence[Tensor]) -> None:
+    """Assign `moved(gradient, *state)` to `state`: a parameter, and then what the optimiser keeps for it."""
+    if (gradient := state[0].grad) is None:
+        return
+    if isinstance(state[0], SparseParameter):
+        rows, gradient = touched_rows(gradient)
+        used, olds = (gradient != 0).any(tuple(range(1, gradient.ndim)), keepdims=True), [x[rows] for x in state]
+        for tensor, old, new in zip(state, olds, moved(gradient, *olds), strict=True):
+            tensor[rows] = where(used, new, old)
+    elif is_tracing():
+        for tensor, new in zip(state, moved(gradient, *state), strict=True):
+            tensor.assign(new)
+    else:  # an update needs no graph, so its formulas run on bare arrays and floats, in half the time
+        for tensor, new in zip(state, moved(gradient._data, *[x._data for x in state]), strict=True):
+            tensor._write(new if type(new) is Tensor else Tensor._wrap(new))
 
 
 def _flushed(average: Any) -> Tensor:

@@ -30,6 +30,7 @@ class CartPole(Simulator):
 
     max_steps = 500
     render_fps = 50
+    interchangeable = True
 
     def __init__(self, length: float = 0.5, gravity: float = 9.8) -> None:
         self.length = Setting(real("length", length, positive=True))
@@ -46,10 +47,11 @@ class CartPole(Simulator):
         x, speed, angle, spin = (state[name] for name in VARIABLES)
         sin, cos = angle.sin(), angle.cos()
         # The frictionless equations of Barto, Sutton and Anderson (1983).
-        mass, moment = CART_MASS + POLE_MASS, POLE_MASS * self.length
-        push = (where(action == 1, FORCE, -FORCE).astype(np.float64) + spin * spin * sin * moment) / mass
-        turn = (sin * self.gravity - cos * push) / ((4 / 3 - cos * cos * (POLE_MASS / mass)) * self.length)
-        acceleration = push - turn * cos * moment / mass
+        mass = CART_MASS + POLE_MASS
+        lever = self.length * (POLE_MASS / mass)
+        push = where(action == 1, 1.0, -1.0).astype(np.float64) * (FORCE / mass) + spin * spin * sin * lever
+        turn = (sin * self.gravity - cos * push) / (self.length * (4 / 3) - cos * cos * lever)
+        acceleration = push - turn * cos * lever
 
         x, angle = x + TICK * speed, angle + TICK * spin
         state = {"x": x, "speed": speed + TICK * acceleration, "angle": angle, "spin": spin + TICK * turn}

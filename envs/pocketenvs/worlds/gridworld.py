@@ -5,7 +5,7 @@ import os
 import numpy as np
 from gymnasium import spaces
 
-from pocketautograd import Generator, Tensor, concatenate, full, stack, where
+from pocketautograd import Generator, Tensor, full, where
 from pocketenvs.arguments import whole
 from pocketenvs.simulator import Simulator, State
 from pocketenvs.worlds.maps import FLOOR, GOAL, LETTERS, MOVES, PIT, WALL, distance, format_map, read_map
@@ -38,6 +38,7 @@ class GridWorld(Simulator):
     """
 
     render_fps = 8
+    interchangeable = True
 
     def __init__(self, layout: str | os.PathLike[str] = LAYOUT, max_steps: int | None = None) -> None:
         cells, self.start = read_map(layout)
@@ -45,7 +46,7 @@ class GridWorld(Simulator):
         self.cells = Tensor(cells)
         self._shortest = distance(cells, self.start)
         self._goal = Tensor(np.array(np.argmax(cells == GOAL), np.int64))
-        self._moves = Tensor(np.array(MOVES, np.int64))
+        self._views, self._outcomes = map(Tensor, _tables(cells))
         self.max_steps = max(100, 2 * cells.size) if max_steps is None else whole("max_steps", max_steps, 1)
         self.observation_space = spaces.MultiDiscrete([cells.size] * 2 + [len(LETTERS)] * len(MOVES))
         self.action_space = spaces.Discrete(len(MOVES))
@@ -54,22 +55,19 @@ class GridWorld(Simulator):
         return {"row": full((n,), self.start[0], np.int64), "column": full((n,), self.start[1], np.int64)}
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
-        move = self._moves[action]
-        row, column = state["row"] + move[:, 0], state["column"] + move[:, 1]
-        kind = self._kind(row, column)
-        blocked = kind == WALL
-        state = {"row": where(blocked, state["row"], row), "column": where(blocked, state["column"], column)}
+        outcome = self._outcomes[self._cell(state), action]
+        kind, state = (
+            outcome & 3,
+            {"row": (outcome >> 16).astype(np.int64), "column": (outcome >> 8 & 255).astype(np.int64)},
+        )
         reward = where(kind == GOAL, 1.0, where(kind == PIT, -1.0, STEP_REWARD))
         return state, reward, (kind == GOAL) | (kind == PIT)
 
     def observe(self, state: State, rng: Generator) -> Tensor:
-        row, column = state["row"], state["column"]
-        places = stack([row * self.columns + column, self._goal.broadcast_to(row.shape)], axis=1)
-        around = self._kind(row[:, None] + self._moves[:, 0], column[:, None] + self._moves[:, 1])
-        return concatenate([places, around], axis=1)
+        return self._views[self._cell(state)]
 
     def info(self, state: State) -> dict[str, Tensor]:
-        return {"success": state["row"] * self.columns + state["column"] == self._goal}
+        return {"success": self._cell(state) == self._goal}
 
     @property
     def goal(self) -> tuple[int, int]:
@@ -106,8 +104,18 @@ class GridWorld(Simulator):
         self._shortest = shortest
         self.cells.assign(cells)
         self._goal.assign(np.array(np.argmax(cells == GOAL), np.int64))
+        for table, values in zip((self._views, self._outcomes), _tables(cells), strict=True):
+            table.assign(values)
 
-    def _kind(self, row: Tensor, column: Tensor) -> Tensor:
-        inner_row, inner_column = row.clip(0, self.rows - 1), column.clip(0, self.columns - 1)
-        kind = self.cells.reshape(-1)[inner_row * self.columns + inner_column]
-        return where((row == inner_row) & (column == inner_column), kind, WALL)
+    def _cell(self, state: State) -> Tensor:
+        cell: Tensor = state["row"] * self.columns + state["column"]
+        return cell
+
+
+def _tables(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell its observation, and for each move from it a byte each: the new row and column, and what it met."""
+    (row, column), (down, right) = np.indices(cells.shape).reshape(2, -1, 1), np.transpose(MOVES)
+    kinds = np.pad(cells, 1, constant_values=WALL)[row + down + 1, column + right + 1].astype(np.int64)
+    views = np.column_stack([np.arange(cells.size), np.full(cells.size, np.argmax(cells == GOAL)), kinds])
+    outcomes = (row + down * (kinds != WALL)) << 16 | (column + right * (kinds != WALL)) << 8 | kinds
+    return views, outcomes.astype(np.int32)

@@ -27,6 +27,7 @@ class Pendulum(Simulator):
 
     max_steps = 200
     render_fps = 20
+    interchangeable = True
 
     def __init__(self, length: float = 1.0, gravity: float = 10.0) -> None:
         self.length = Setting(real("length", length, positive=True))
@@ -42,7 +43,7 @@ class Pendulum(Simulator):
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
         angle, spin = state["angle"], state["spin"]
         torque = action[:, 0].astype(np.float64).clip(-MAX_TORQUE, MAX_TORQUE)
-        tilt = angle - math.tau * (angle / math.tau + 0.5).floor()
+        tilt = angle - math.tau * (angle * (1 / math.tau) + 0.5).floor()
         cost = tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque
 
         turn = tilt.sin() * (1.5 * self.gravity / self.length) + torque * (3 / (self.length * self.length))

@@ -1,13 +1,16 @@
 """Eat, grow, and don't hit a wall or yourself."""
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from pocketautograd import Generator, Tensor, arange, concatenate, full, loop, maximum, stack, when, where, zeros
+from pocketautograd import Generator, Tensor, arange, concatenate, full, loop, maximum, stack, where, zeros
 from pocketenvs.arguments import nearest, whole
 from pocketenvs.simulator import Simulator, State
+from pocketenvs.subsets import Subset, for_copies
 
 START_LENGTH = 3
 MAX_SIZE = 62  # A row of the board fits the bits of an int64, with one to carry into.
@@ -58,6 +61,7 @@ class Snake(Simulator):
     """
 
     render_fps = 12
+    interchangeable = True
 
     def __init__(self, size: int = 10, view: str = "classic") -> None:
         if not isinstance(view, str) or view not in FEATURES:
@@ -97,12 +101,12 @@ class Snake(Simulator):
 
         food = state["food"] + 0
 
-        def place_food() -> None:
-            skipped = rng.integers(maximum(self.size**2 - length, 1), length.shape).astype(np.int32)
-            free_cell = ((body == 0).astype(np.int32).cumsum(axis=1) <= skipped[:, None]).sum(axis=1)
-            food.assign(where(won, -1, where(ate, free_cell, food)))
+        def place_food(some: Subset) -> None:
+            free = (some.take(body) == 0).astype(np.int32)
+            skipped = rng.integers(maximum(self.size**2 - some.take(length), 1), some.n)
+            some.put(food, where(some.take(won), -1, (free.cumsum(axis=1) <= skipped[:, None]).sum(axis=1)))
 
-        when(ate.any(), place_food)
+        for_copies(ate, place_food)
         hunger = where(ate, 0, state["hunger"] + 1)
         state = {"body": body, "head": head, "heading": heading, "food": food, "length": length, "hunger": hunger}
         return state, ate.astype(np.float32) - crashed.astype(np.float32), crashed | won
@@ -147,44 +151,47 @@ class Snake(Simulator):
 
     def _room(self, state: State, ahead: Ahead) -> tuple[Tensor, Tensor]:
         """For each move, (n, 3): the share of the free cells that the head can then reach, and whether the tail too."""
-        lines = arange(self.size)
-        body = state["body"].reshape(-1, 1, self.size, self.size)
-
-        def bits(cells: Tensor) -> Tensor:
-            return (cells.astype(np.int64) << lines).sum(axis=-1)
-
-        # One integer a row, one bit a cell: (n, 3, size). The tail stays where it is if the move eats.
-        empty, last, next_to_last = bits(body == 0), bits(body == 1), bits(body == 2)
-        eats = ahead.eats[:, :, None]
-        free, tail = where(eats, empty, empty | last), where(eats, last, next_to_last)
-        head = ((lines == ahead.row[:, :, None]) & ~ahead.deadly[:, :, None]).astype(np.int64) << ahead.column[
-            :, :, None
-        ]
+        # One integer a row and one bit a cell, with the copies last so that vectors run along them: (size, 3, n).
+        size, word = self.size, np.int32 if self.size < 31 else np.int64
+        lines, body = arange(size, dtype=word), state["body"].T.reshape(size, size, 1, -1)
+        empty, last, next_to_last = (
+            reduce(or_, [(body[:, column] == moves).astype(word) << column for column in range(size)])
+            for moves in range(3)
+        )
+        row, column, deadly, eats = (x.T for x in ahead)
+        free, tail = where(eats, empty, empty | last), where(eats, last, next_to_last)  # after eating, the tail stays
+        head = ((lines[:, None, None] == row.astype(word)) & ~deadly).astype(word) << column.astype(word)
 
         reach = _flood(head, free)
-        room = ((reach ^ head)[:, :, :, None] >> lines & 1).sum(axis=(2, 3))
-        free_cells = self.size**2 - state["length"][:, None] - ahead.eats.astype(np.int64)
-        share = room.astype(np.float32) / maximum(free_cells, 1).astype(np.float32)
-        return share, ((_spread(reach) & tail) != 0).any(axis=2)
+        room = _bit_counts(reach[1:-1] ^ head).astype(np.float32).sum(axis=0).T
+        free_cells = size**2 - state["length"][:, None] - ahead.eats.astype(np.int64)
+        return room / maximum(free_cells, 1).astype(np.float32), ((_spread(reach) & tail) != 0).any(axis=0).T
+
+
+def _bit_counts(x: Tensor) -> Tensor:
+    """How many bits are set in each integer, by adding up ever longer fields."""
+    bits, field = x.dtype.itemsize * 8, 1
+    while field < bits:
+        low = (2**bits - 1) // (2**field + 1)  # the low half of every field twice as long
+        x, field = (x & low) + (x >> field & low), field * 2
+    return x
 
 
 def _spread(cells: Tensor) -> Tensor:
-    """The cells of a board of row bits, (n, moves, size), and their four neighbours."""
-    edge = zeros((*cells.shape[:2], 1), np.int64)
-    padded = concatenate([edge, cells, edge], axis=2)
-    return cells | cells << 1 | cells >> 1 | padded[:, :, :-2] | padded[:, :, 2:]
+    """The cells of a board of row bits, with an empty row at each end, and their four neighbours."""
+    return cells[1:-1] | cells[1:-1] << 1 | cells[1:-1] >> 1 | cells[:-2] | cells[2:]
 
 
 def _flood(seed: Tensor, free: Tensor) -> Tensor:
-    """The cells of `free` that are connected to `seed`, all as row bits."""
-    reach = seed + 0
+    """The cells of `free` that are connected to `seed`, all as row bits, with an empty row added at each end."""
+    reach, halfway = (zeros((len(seed) + 2, *seed.shape[1:]), seed.dtype) for _ in range(2))
+    reach[1:-1] = seed
 
     def grow(_: Tensor) -> Tensor:
-        grown = _spread(reach) & free
-        grown = grown | ((grown + free) ^ free) & free  # The carry of the sum runs along a whole stretch of free cells.
-        settled = (grown == reach).all()
-        reach.assign(grown)
-        return settled
+        for old, new in ((reach, halfway), (halfway, reach)):
+            grown = _spread(old) & free
+            new[1:-1] = grown | ((grown + free) ^ free) & free  # The sum's carry runs along a whole stretch of cells.
+        return (reach == halfway).all()
 
-    loop(seed.shape[2] ** 2, grow)
+    loop(len(seed) ** 2, grow)
     return reach

@@ -18,7 +18,6 @@ from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
 
 LOG_STD = (-10.0, 2.0)
-FIRST_TEMPERATURE = 0.1  # in typical rewards per nat
 FIRST_NOISE = 2.0  # the pink noise's deviation, before the tanh
 FEW_JOINTS = 6  # with more, old actions stray so far from the policy that the rewards of several steps mislead
 SMALL_TASK = 11  # inputs and actions together, at most
@@ -29,6 +28,9 @@ FOR_ROBOTS = {
     "lr": 1e-3,
     "actor_every": 3,
     "target_entropy": -0.5,
+    "warmup": 5000,  # an early, confident policy settles for the first gait that it finds, even one on its back
+    "initial_temperature": 1.0,
+    "explore_steps": 0,
 }
 
 
@@ -40,6 +42,7 @@ class SACSettings(ReplaySettings):
     batch_size: int = 128
     tau: float = setting(0.01, "How far the target critics move toward the critics at each update.", high=1, live=True)
     target_entropy: float = setting(-1.0, "The entropy to hold, in nats per action dimension.", -100, 1, live=True)
+    initial_temperature: float = setting(0.1, "The entropy's first weight, in typical rewards per nat.", 1e-6, 1e6)
     batch_norm: bool = setting(False, "Normalise the critics by the batch, in place of targets and tau (CrossQ).")
     actor_every: int = setting(1, "Updates of the critics for each one of the actor.", 1)
     explore_steps: int = setting(10_000, "Steps over which extra noise, correlated in time, fades away.", live=True)
@@ -61,7 +64,7 @@ class SACAlgorithm(OffPolicy):
         self.network = self.make_network(self.inputs, 2 * self.actions.outputs, output_gain=0.1)
         self.critics = [self._make_critic(number) for number in range(2)]
         self.targets = [] if self.settings.batch_norm else self.make_target(self.critics)
-        self.log_temperature = nn.Parameter(math.log(FIRST_TEMPERATURE))
+        self.log_temperature = nn.Parameter(math.log(self.settings.initial_temperature))
         self.actor_optimizer = self.make_optimizer([*self.network.parameters(), self.log_temperature])
         self.critic_optimizer = self.make_optimizer(x for critic in self.critics for x in critic.parameters())
         if self.settings.batch_norm:  # with no target to hold it back, momentum overshoots

@@ -31,6 +31,7 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     "csv": values.path,
     "tensorboard": values.path,
     "log_every": partial(values.count, low=1),
+    "threads": partial(values.count, low=1),
 }
 
 
@@ -54,6 +55,7 @@ class Request(NamedTuple):
     csv: Path | None = None
     tensorboard: Path | None = None
     log_every: int | None = None
+    threads: int | None = None
 
 
 def request(config: str | None, settings: object, **flags: Any) -> Request:

@@ -22,7 +22,7 @@ from pocketrl.cli.space import read_space
 from pocketrl.cli.start import starting_agent
 from pocketrl.errors import UsageError
 from pocketrl.imports import extra
-from pocketrl.sweep.local import LocalPool, cores
+from pocketrl.sweep.local import LocalPool
 from pocketrl.sweep.runs import Run, digest
 from pocketrl.sweep.sources import fingerprints, own_files
 from pocketrl.sweep.space import Space
@@ -99,6 +99,8 @@ def sweep(
         _positive("--trials", trials, TRIALS if ranges else 1),
         _positive("--parallel", parallel, PARALLEL),
     )
+    from pocketautograd.compiler.runtime.team import cores
+
     jobs, episodes = _positive("--jobs", jobs, cores()), values.count("--episodes", episodes, low=1)
     if seeds * trials > MAX_RUNS:
         raise UsageError(f"That is {seeds * trials:,} runs, and the limit is {MAX_RUNS:,}.")

@@ -41,6 +41,7 @@ def train(
     csv: File = None,
     tensorboard: File = None,
     log_every: Whole = None,
+    threads: Whole = None,
     json: Switch = False,
     settings: Any = None,
 ) -> int:
@@ -74,6 +75,8 @@ def train(
         Write the metrics to this TensorBoard folder.
     log_every
         Steps between rows of metrics, and between checks of the target and the checkpoint clock. [default: 1000]
+    threads
+        Use at most this many cores. The result is the same for any number. By default, as many as help.
     json
         Print one JSON object at the end, and nothing else.
     """
@@ -96,6 +99,7 @@ def train(
         csv=csv,
         tensorboard=tensorboard,
         log_every=log_every,
+        threads=threads,
     )
     screen = sys.stdout if not json else sys.stderr if is_live(sys.stderr) else None
     with redirect_stdout(sys.stderr if json else sys.stdout):
@@ -149,6 +153,7 @@ class _Run:
                 evaluate_every=asked.eval_every,
                 csv=asked.csv,
                 tensorboard=asked.tensorboard,
+                threads=asked.threads,
             )
 
     def keep_best(self) -> None:

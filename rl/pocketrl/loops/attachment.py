@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -16,6 +17,7 @@ from pocketrl.environments import Task
 from pocketrl.errors import UsageError, brief
 from pocketrl.fingerprints import fingerprints, is_plain
 from pocketrl.learner import Learner
+from pocketrl.loops.copies import Copies, is_independent
 from pocketrl.loops.simulated import SimulatedLoop
 from pocketrl.loops.stepped import SteppedLoop
 
@@ -168,8 +170,9 @@ class Attachment:
             environments.close(env if named else None)
             raise
         if named and copies > 1 and isinstance(env, gymnasium.Env):
+            independent, make = is_independent(env), partial(environments.make_gym, source, args)
             env.close()
-            env = SyncVectorEnv([lambda: environments.make_gym(source, args)] * copies, copy=False)
+            env = Copies([make() for _ in range(copies)]) if independent else SyncVectorEnv([make] * copies, copy=False)
         runner = env
         if isinstance(env, Simulator):
             if describe(env) is None:

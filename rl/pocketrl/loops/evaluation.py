@@ -58,7 +58,7 @@ def evaluate(
     def decide() -> None:
         feed.action.assign(learner.best_action(*feed.current(), memory, temperature or None, rng))
 
-    act = Programs(learner, {"decide": decide}, {}).refreshed("decide")
+    act = Programs(learner, {"decide": decide}, {}).current("decide").run
     played: list[tuple[float, int, Info, bool]] = []
     seeds = np.random.default_rng(seed)
     while (wanted := min(feed.n, episodes - len(played))) > 0:

@@ -44,14 +44,15 @@ class Programs(dict[str, Callable[[], None]]):
         bare = program.run
         return self.setdefault(name, careful if edits.expected else bare)
 
-    def refreshed(self, name: str) -> Callable[[], None]:
-        """The bare call, for a stretch during which the user changes nothing. After learning, call `edits.note()`."""
+    def current(self, name: str) -> Program:
+        """To `run` for a stretch during which the user changes nothing. After learning, call `edits.note()`."""
         with self._learner.lock:
             self[name]
             if self._learner.edits.expected:
                 self._learner.edits.follow()
                 self._programs[name].refresh()
-            return self._programs[name].run
+            self._programs[name].run  # noqa: B018
+            return self._programs[name]
 
 
 def _require_all_saved(learner: Learner) -> None:

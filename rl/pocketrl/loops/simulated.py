@@ -63,7 +63,7 @@ class SimulatedLoop(Stateful):
             self.programs.clear()
         if is_compiling():
             self._world.traced  # noqa: B018
-        return self.programs.refreshed("ticks")
+        return self.programs.current("ticks").run
 
     def run(self, until: int, deadline: float, history: History) -> None:
         """Go on until the learner has taken `until` steps and owes no update, or `perf_counter` passes `deadline`."""

@@ -16,16 +16,23 @@ from pocketrl.spaces.features import Block
 
 Factory: TypeAlias = Callable[[int, int, int], nn.Module]
 
+SPARSE = 1024  # one-hot inputs, beyond which an update moves only the weights of those that it has seen
 FORM = ("hidden", "channels", "layer_norm", "batch_norm")  # the settings that describe the standard networks
 
 
-def mlp(settings: Settings, inputs: int, outputs: int, seed: int, output_gain: float) -> nn.MLP:
+def mlp(settings: Settings, inputs: int, outputs: int, seed: int, output_gain: float, sparse: bool = False) -> nn.MLP:
     """The network that `settings` describe."""
     sizes = [*settings.hidden, outputs]
     parameters = sum((n + 1) * m for n, m in pairwise([inputs, *sizes]))
     limits.require(parameters, limits.PARAMETERS, "A network would have {} parameters", "make hidden smaller")
     return nn.MLP(
-        inputs, sizes, settings.activation, seed=seed, layer_norm=settings.layer_norm, output_gain=output_gain
+        inputs,
+        sizes,
+        settings.activation,
+        seed=seed,
+        layer_norm=settings.layer_norm,
+        output_gain=output_gain,
+        sparse=sparse,
     )
 
 
@@ -43,7 +50,7 @@ def standard(
 ) -> nn.Module:
     """An MLP, on top of an encoder if `blocks` need one."""
     if (front := encoder(settings, blocks, inputs, seed)) is None:
-        return mlp(settings, inputs, outputs, seed, gain)
+        return mlp(settings, inputs, outputs, seed, gain, sum(block.one_hot for block in blocks) > SPARSE)
     return Encoded(front, mlp(settings, front.outputs, outputs, seed, gain))
 
 

@@ -24,6 +24,7 @@ class Block(NamedTuple):
     kind: str
     shape: tuple[int, ...]
     columns: slice
+    one_hot: int = 0  # of its features, if it is dense
 
 
 class Features:
@@ -44,7 +45,8 @@ class Features:
         for group in self._groups:
             size = group.cell.inputs
             shape = (frames, *group.grid, 1 + size) if group.kind == "set" else (*group.grid, frames * size)
-            self.blocks.append(Block(group.kind, shape, slice(self.inputs, self.inputs + math.prod(shape))))
+            columns = slice(self.inputs, self.inputs + math.prod(shape))
+            self.blocks.append(Block(group.kind, shape, columns, frames * group.cell.one_hot))
             self.inputs += math.prod(shape)
         limits.require(self.inputs, limits.INPUTS, "The network would have {} inputs", "use fewer frames or items")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from pocketautograd import Tensor, arange, check
+from pocketautograd import Tensor, arange, check, nn
 from pocketautograd.dtypes import Array, DType
 from pocketenvs.nesting import Path
 from pocketrl import limits
@@ -82,6 +82,7 @@ class Observations:
         limits.require(len(self._runs), limits.LEAVES, "The observation has {} runs of unlike sizes", "sort them")
         self.inputs = sum(_length(run) * (run.values if run.encoding == "one-hot" else 1) for run in self._runs)
         limits.require(self.inputs, limits.INPUTS, "One-hot, an observation has {} numbers", "use a Box")
+        self.one_hot = sum(_length(run) * run.values for run in self._runs if run.encoding == "one-hot")
         self.scaled = any(run.encoding == "scaled" for run in self._runs)
         boxes = [leaf.space for leaf in self.leaves if isinstance(leaf.space, spaces.Box) and leaf.stop > leaf.start]
         wide = any(map(_outgrows_float32, boxes)) or any(item.dtype == np.float64 for item in self.items.values())
@@ -173,7 +174,17 @@ class Observations:
                 where = f" at {leaf.name}" * bool(leaf.path)
                 raise UsageError(f"the observation doesn't fit its space{where}: {_reason(obs, error)}") from None
 
-        return write
+        if len(views) != 1 or sequences or views[0][0].path:
+            return write
+        (_, whole, expected), dtype = views[0], views[0][0].space.dtype
+
+        def write_array(obs: Any) -> None:
+            if type(obs) is np.ndarray and obs.dtype is dtype and obs.shape == expected:
+                whole[...] = obs
+            else:
+                write(obs)
+
+        return write_array
 
     def write_items(self, row: Array, items: Any, stacked: bool) -> None:
         """Pack a sequence of these into `row`: as a list of them or, if `stacked`, as a batch."""
@@ -265,8 +276,7 @@ class Observations:
             part = scaled if run.encoding == "scaled" else raw
             part = part if len(self._runs) == 1 else part[:, run.columns]
             if run.encoding == "one-hot":
-                values = arange(run.low, run.low + run.values, dtype=np.float32)
-                part = (part.unsqueeze(-1) == values).astype(np.float32).reshape(len(obs), -1)
+                part = nn.one_hot((part - run.low).astype(np.int32), run.values)
             parts.append(part)
         return joined(parts)
 

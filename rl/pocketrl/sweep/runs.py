@@ -76,7 +76,7 @@ def _perform(run: Run) -> Outcome:
     seed_globals(run.seed)
     with make_agent(run.env, run.agent, env_args=run.env_args, seed=run.seed, network=network, **run.settings) as agent:
         seed_globals(run.seed, 0)
-        history = agent.train(steps=run.steps, every=max(run.steps // CURVE_POINTS, 1))
+        history = agent.train(steps=run.steps, every=max(run.steps // CURVE_POINTS, 1), threads=1)
     seed_globals(run.seed)
     score = agent.evaluate(episodes=run.episodes).mean
     known = np.array([(r["steps"], r["mean_return"]) for r in history.reports if r["mean_return"] is not None])

@@ -1,4 +1,4 @@
-"""Stage 6, print LLVM IR. The entry point takes the pointer table, whose last entry is the arena."""
+"""Stage 6, print LLVM IR. The entry point takes the pointer table, which ends in the arena, the team and the plans."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from pocketautograd.compiler.codegen.code import Address, For, Kernel, Let, Register, Set, Statement, Store
 from pocketautograd.compiler.codegen.loops import Call, Lowered
+from pocketautograd.compiler.codegen.regions import Region
 from pocketautograd.compiler.passes.steps import Buffer, Constant, Control, Positions, View
 from pocketautograd.dtypes import DType
 
@@ -69,7 +70,8 @@ def _conversion(old: DType, new: DType) -> str:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, arena_slot: int) -> None:
+        self.arena_slot = arena_slot
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self.batches: dict[str, list[Call]] = {}
@@ -100,7 +102,8 @@ class _Printer:
     def kernel(self, kernel: Kernel) -> None:
         self.parameters = kernel.parameters
         parameters = ", ".join(f"ptr noalias %p{i}" for i in range(len(kernel.parameters)))
-        self.lines.append(f"define internal fastcc void @{kernel.name}({parameters}) #0 {{")
+        parameters += ", i64 %begin, i64 %end" * bool(kernel.extent)
+        self.lines.append(f"define dso_local void @{kernel.name}({parameters}) #0 {{")
         self.start("start")
         for cell in kernel.cells:
             self.let(f"alloca {_type(cell)}", cell.name)
@@ -119,15 +122,21 @@ class _Printer:
                 self.loop(statement)
 
     def loop(self, loop: For) -> None:
-        name, before = loop.counter.name, self.label
-        self.lines.append(f"  br label %{name}.body")
+        name, before, start, stop = loop.counter.name, self.label, str(loop.start), str(loop.stop)
+        if loop.divided:
+            start = self.let(self.call("i64", "llvm.smax.i64", "i64 %begin", f"i64 {start}"))
+            stop = self.let(self.call("i64", "llvm.smin.i64", "i64 %end", f"i64 {stop}"))
+            some = self.let(f"icmp slt i64 {start}, {stop}")
+            self.lines.append(f"  br i1 {some}, label %{name}.body, label %{name}.done")
+        else:
+            self.lines.append(f"  br label %{name}.body")
         self.start(f"{name}.body")
-        self.let(f"phi i64 [0, %{before}], [%{name}.next, %{name}.latch]", name)
+        self.let(f"phi i64 [{start}, %{before}], [%{name}.next, %{name}.latch]", name)
         self.statements(loop.body)
         self.lines.append(f"  br label %{name}.latch")
         self.start(f"{name}.latch")
         self.let(f"add nuw nsw i64 %{name}, {loop.step}", f"{name}.next")
-        done = self.let(f"icmp eq i64 %{name}.next, {loop.stop}")
+        done = self.let(f"icmp {'sge' if loop.divided else 'eq'} i64 %{name}.next, {stop}")
         self.lines.append(f"  br i1 {done}, label %{name}.done, label %{name}.body")
         self.start(f"{name}.done")
 
@@ -199,12 +208,27 @@ class _Printer:
             case "cast" | "bitcast":
                 instruction = _conversion(args[0].dtype, result.dtype) if op == "cast" else op
                 return f"{instruction} {_typed(args[0])} to {_type(result)}"
+            case "unless":
+                return self.unless(detail, *args)
             case "log1p":
                 return self.lane_by_lane("log1pf" if result.dtype.itemsize == 4 else "log1p", args[0])
         if instruction := _INSTRUCTIONS[args[0].dtype.kind].get(op, ""):
             return f"{instruction} {_typed(args[0])}, {_value(args[1])}"
         function = f"llvm.{_INTRINSICS.get(op, op)}.{_suffix(result.dtype, result.lanes)}"
         return self.call(_type(result), function, *map(_typed, args))
+
+    def unless(self, op: str, rare: Register, x: Register, usual: Register) -> str:
+        name, before, bits = self.name(), self.label, f"i{rare.lanes}"
+        some = self.let(f"icmp ne {bits} {self.let(f'bitcast {_typed(rare)} to {bits}')}, 0")
+        self.lines.append(
+            f'  br i1 {some}, label %{name}.rare, label %{name}.done, !prof !{{!"branch_weights", i32 1, i32 9999}}'
+        )
+        self.start(f"{name}.rare")
+        exact = self.let(self.expression(Let(usual, op, (x,))))
+        mixed = self.let(f"select {_typed(rare)}, {_type(x)} {exact}, {_typed(usual)}")
+        self.lines.append(f"  br label %{name}.done")
+        self.start(f"{name}.done")
+        return f"phi {_type(x)} [{_value(usual)}, %{before}], [{mixed}, %{name}.rare]"
 
     def lane_by_lane(self, function: str, x: Register) -> str:
         element, whole = _element(x.dtype), "poison"
@@ -221,7 +245,10 @@ class _Printer:
     def buffer(self, buffer: Buffer) -> str:
         if buffer.slot is None:
             return self.let(f"getelementptr i8, ptr %arena, i64 {buffer.offset}")
-        return self.let("load ptr, ptr " + self.let(f"getelementptr ptr, ptr %table, i64 {buffer.slot}"))
+        return self.slot(buffer.slot)
+
+    def slot(self, number: int, name: str = "") -> str:
+        return self.let("load ptr, ptr " + self.let(f"getelementptr ptr, ptr %table, i64 {number}"), name)
 
     def scalar(self, view: View) -> str:
         if isinstance(view.source, Constant | Positions):
@@ -236,7 +263,7 @@ class _Printer:
             group: list[Any] = list(run)
             if not is_call:
                 for control in group:
-                    self.control(control, exit_label)
+                    self.region(control) if isinstance(control, Region) else self.control(control, exit_label)
             elif len(group) <= _MOST_CALLS:
                 self.calls(group)
             else:
@@ -248,7 +275,24 @@ class _Printer:
     def calls(self, calls: list[Call]) -> None:
         for call in calls:
             pointers = ", ".join(f"ptr {self.buffer(buffer)}" for buffer in call.buffers)
-            self.lines.append(f"  call fastcc void @{call.kernel.name}({pointers})")
+            pointers += f", i64 0, i64 {call.kernel.extent}" * bool(call.kernel.extent)
+            self.lines.append(f"  call void @{call.kernel.name}({pointers})")
+
+    def region(self, region: Region) -> None:
+        """Hand it to its plan, if the table has one. A plan's first word is the function for that."""
+        name, plan = self.name(), self.slot(self.arena_slot + 2 + region.number)
+        absent = self.let(f"icmp eq ptr {plan}, null")
+        self.lines.append(f"  br i1 {absent}, label %{name}.plain, label %{name}.planned")
+        self.start(f"{name}.planned")
+        function, team = self.let(f"load ptr, ptr {plan}"), self.slot(self.arena_slot + 1)
+        code = self.let(f"call i32 {function}(ptr {team}, ptr {plan})")
+        self.lines.append(f"  br i1 {self.let(f'icmp eq i32 {code}, 0')}, label %{name}.done, label %{name}.failed")
+        self.start(f"{name}.failed")
+        self.lines.append(f"  ret i32 {code}")
+        self.start(f"{name}.plain")
+        self.items(region.items)
+        self.lines.append(f"  br label %{name}.done")
+        self.start(f"{name}.done")
 
     def control(self, item: Control, exit_label: str) -> None:
         operand, name, before = self.scalar(item.operand), self.name(), self.label
@@ -279,12 +323,12 @@ class _Printer:
 
 def print_llvm(program: Lowered, arena_slot: int, vector_bits: int) -> str:
     """A module that defines `i32 @run(ptr table)`, which returns 0 or an error code."""
-    printer = _Printer()
+    printer = _Printer(arena_slot)
     for kernel in program.kernels:
         printer.kernel(kernel)
     printer.lines.append("define i32 @run(ptr %table) #0 {")
     printer.start("start")
-    printer.let("load ptr, ptr " + printer.let(f"getelementptr ptr, ptr %table, i64 {arena_slot}"), "arena")
+    printer.slot(arena_slot, "arena")
     printer.items(program.body)
     printer.lines += ["  ret i32 0", "}"]
     for name, calls in printer.batches.items():

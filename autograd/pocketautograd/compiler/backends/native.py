@@ -14,6 +14,7 @@ from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SSE, Targ
 
 VERSION: str = llvmlite.__version__
 _LIBM = ("exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh", "fmod", "floor", "sqrt", "fma")
+_THREADS = ("PyThread_start_new_thread", "PyThread_acquire_lock", "PyThread_release_lock")
 
 
 class Processor(NamedTuple):
@@ -42,6 +43,10 @@ def host() -> Processor:
     if sys.platform == "win32":  # LLVM would take each of these from whichever DLL was loaded last
         for name in (base + suffix for base in _LIBM for suffix in ("", "f")):
             llvm.add_symbol(name, ctypes.cast(ctypes.CDLL("ucrtbase")[name], ctypes.c_void_p).value)
+    for name in _THREADS:
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
+    if sys.platform == "win32":
+        llvm.add_symbol("sched_yield", ctypes.cast(ctypes.CDLL("kernel32").SwitchToThread, ctypes.c_void_p).value)
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
@@ -60,11 +65,18 @@ def assemble(text: str, processor: Processor, *, readable: bool = False) -> Any:
 
 
 class Code:
-    """Loaded object code. `run(table)` is valid for as long as this object lives."""
+    """Loaded object code. `run(table)` is valid for as long as this object lives.
 
-    def __init__(self, data: bytes, arena: int) -> None:
-        self.arena = arena
+    It needs `arena` bytes, and has that many `regions`, whose `tasks` are JSON.
+    """
+
+    def __init__(self, data: bytes, arena: int = 0, regions: int = 0, tasks: bytes = b"") -> None:
+        self.arena, self.regions, self.tasks = arena, regions, tasks
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(data))
         self._engine.finalize_object()
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self._engine.get_function_address("run"))
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self.address("run"))
+
+    def address(self, name: str) -> int:
+        """Of one of its functions."""
+        return int(self._engine.get_function_address(name))

@@ -8,12 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from pocketautograd.compiler.codegen.code import Builder, Register
-from pocketautograd.dtypes import BOOL, FLOAT32, INT64, DType
+from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 
 _INT32 = np.dtype(np.int32)
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to an integer, which then sits in the low bits
 _LN2_HIGH = 355 / 512  # few bits, so that multiples of it are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
+# π/2 in three parts. The first two have 33 bits, so their multiples are exact for angles up to _REDUCIBLE.
+_QUARTER_TURN = (6746518852 / 2**32, 4484108710 / 2**66, 2.0222662487959506e-21)
+_REDUCIBLE = 1e6
 # tanh(x) / x as a ratio of polynomials in x²: a minimax fit up to 9.1, where float32 reaches 1, within 2.4e-8
 _TANH = (
     (1, 0.13377501, 0.003491292, 2.0534118e-05, 1.3242902e-08),
@@ -56,6 +59,8 @@ def compute(code: Builder, op: str, args: Sequence[Register], dtype: DType) -> R
             return code.op("div", 1, code.op("add", compute(code, "exp", [code.op("neg", x)], dtype), 1))
         case "exp" | "tanh" | "log" | "log1p" if dtype == FLOAT32:  # inline, since a call to libm can't be vectorised
             return {"exp": _exp, "tanh": _tanh, "log": _log, "log1p": _log1p}[op](code, x)
+        case "sin" | "cos" if code.vectors:  # a device's own library is smaller, and one lane is all that it needs
+            return code.unless(code.op("lt", _REDUCIBLE, code.op("abs", x)), op, x, _sine(code, x, op == "cos"))
     return code.op(op, *args)
 
 
@@ -146,9 +151,25 @@ def _exp(code: Builder, x: Register) -> Register:
 
 
 def _tanh(code: Builder, x: Register) -> Register:
-    x = _clamp(code, x, -9.1, 9.1)
-    above, below = (_polynomial(code, code.op("mul", x, x), part) for part in _TANH)
+    square = code.op("mul", x, x)
+    square = code.op("select", code.op("lt", square, 9.1**2), square, 9.1**2)
+    above, below = (_polynomial(code, square, part) for part in _TANH)
     return _clamp(code, code.op("div", code.op("mul", x, above), below), -1, 1)
+
+
+def _sine(code: Builder, x: Register, cosine: bool) -> Register:
+    """Both functions come from the same two series, so a kernel that needs both pays for one."""
+    rest, rounder = code.cast(x, FLOAT64), 1.5 * 2**52
+    shifted = code.op("fma", rest, 2 / math.pi, rounder)
+    quarters, count = code.op("sub", shifted, rounder), code.op("bitcast", shifted, dtype=INT64)
+    for part in _QUARTER_TURN[: 2 if x.dtype == FLOAT32 else 3]:
+        rest = code.op("fma", quarters, -part, rest)
+    rest, whole = code.cast(rest, x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    square, terms = code.op("mul", rest, rest), range(5 if x.dtype == FLOAT32 else 9)
+    even, odd = (_polynomial(code, square, [(-1) ** k / math.factorial(2 * k + i) for k in terms]) for i in (0, 1))
+    count = code.op("add", code.cast(count, whole), int(cosine))
+    value = code.op("select", code.op("eq", code.op("and", count, 1), 0), code.op("mul", rest, odd), even)
+    return code.op("select", code.op("eq", code.op("and", count, 2), 0), value, code.op("neg", value))
 
 
 def _log(code: Builder, x: Register) -> Register:

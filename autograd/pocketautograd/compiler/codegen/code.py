@@ -32,7 +32,7 @@ class Address(NamedTuple):
 
 
 class Let(NamedTuple):
-    """`result = op(*args)`. `detail` is a load's address, a shuffle's lanes or a ramp's values."""
+    """`result = op(*args)`. `detail` is a load's address, a shuffle's lanes, a ramp's values or the op of an unless."""
 
     result: Register
     op: str
@@ -53,12 +53,14 @@ class Set(NamedTuple):
 
 
 class For(NamedTuple):
-    """Counts from 0 to `stop`, a positive multiple of `step`."""
+    """Counts from `start` to `stop`, which are multiples of `step`. If `divided`, only within the caller's range."""
 
     counter: Register
     stop: int
     step: int
     body: list[Statement]
+    divided: bool = False
+    start: int = 0  # 0 unless it is divided
 
 
 Statement: TypeAlias = Let | Store | Set | For
@@ -76,13 +78,22 @@ class Index(NamedTuple):
 
 @dataclass
 class Kernel:
-    """A function of pointers that never overlap."""
+    """A function of pointers that never overlap.
+
+    With an `extent`, it also takes a range below that, cut at multiples of `grain`, and makes only that part of its
+    results. Threads can do different parts at once, each with its own parameter number `scratch`.
+    """
 
     name: str
     parameters: list[DType]
     written: set[int] = field(default_factory=set)
     cells: list[Register] = field(default_factory=list)
     body: list[Statement] = field(default_factory=list)
+    extent: int = 0
+    grain: int = 1
+    scratch: int = -1
+    positions: int = 1  # of its loop nest
+    indexed: bool = False  # whether it takes addresses from its data
 
     def prune(self) -> None:
         """Drop the statements whose results nothing uses."""
@@ -120,8 +131,8 @@ def _foregone(op: str, a: Register, b: Register) -> bool | None:
 class Builder:
     """Appends statements to a kernel. Numbers may stand for literals, and scalars for vectors."""
 
-    def __init__(self, kernel: Kernel, index_dtype: DType) -> None:
-        self.kernel, self.index_dtype = kernel, index_dtype
+    def __init__(self, kernel: Kernel, index_dtype: DType, *, vectors: bool = False, divisible: bool = False) -> None:
+        self.kernel, self.index_dtype, self.vectors, self._divisible = kernel, index_dtype, vectors, divisible
         self._body = kernel.body
         self._known: dict[Any, Register] = {}
         self._count = 0
@@ -153,6 +164,10 @@ class Builder:
         if op in COMPARISONS and common.kind != "f" and (answer := _foregone(op, *operands)) is not None:
             return self.literal(answer, BOOL, lanes)
         return self._let(op, operands, dtype or (BOOL if op in COMPARISONS else common), lanes)
+
+    def unless(self, rare: Register, op: str, x: Register, usual: Register) -> Register:
+        """`usual`, but `op(x)` in the lanes that are `rare`. If there are none, that isn't computed."""
+        return self._let("unless", [rare, x, usual], x.dtype, x.lanes, op)
 
     def cast(self, x: Register, dtype: DType) -> Register:
         return x if x.dtype == dtype else self.op("cast", x, dtype=dtype)
@@ -208,26 +223,49 @@ class Builder:
         if stop == step:
             yield Index()
             return
-        loop = For(self._fresh(self.index_dtype, 1), stop, step, [])
+        with self._inside(loop := For(self._fresh(self.index_dtype, 1), stop, step, [])):
+            yield Index(loop.counter)
+
+    @contextmanager
+    def _inside(self, loop: For) -> Iterator[None]:
         outer = self._body, self._known
         self._body.append(loop)
         self._body, self._known = loop.body, dict(self._known)
-        yield Index(loop.counter)
+        yield
         self._body, self._known = outer
 
-    def chunks(self, extent: int, size: int) -> Iterator[tuple[Index, int]]:
-        """Cover `extent` by a loop over whole chunks and then the remainder: yields each one's start and length."""
+    def chunks(self, extent: int, size: int, divide: bool = False) -> Iterator[tuple[Index, int]]:
+        """Cover `extent` by a loop over whole chunks and then the remainder: yields each one's start and length.
+
+        To `divide` the kernel here, all its results must be written inside, and no two chunks may write the same.
+        """
         whole = extent - extent % size
+        if divide and self._divisible and extent > size:
+            self.kernel.extent, self.kernel.grain = extent, size
+            with self._inside(loop := For(self._fresh(self.index_dtype, 1), whole, size, [], True)):
+                yield Index(loop.counter), size
+            if whole < extent:
+                with self._inside(For(self._fresh(self.index_dtype, 1), whole + size, size, [], True, whole)):
+                    yield Index(None, whole), extent - whole
+            return
         if whole:
             with self.loop(whole, size) as index:
                 yield index, size
         if whole < extent:
             yield Index(None, whole), extent - whole
 
-    def nest(self, point: list[Index], shape: Sequence[int], axes: Sequence[int]) -> Iterator[None]:
+    def nest(
+        self, point: list[Index], shape: Sequence[int], axes: Sequence[int], divided: int | None = None
+    ) -> Iterator[None]:
         """Loop over `axes`, keeping their counters in `point`. Yields once, in the innermost loop."""
         if not axes:
             yield
             return
-        with self.loop(shape[axes[0]]) as point[axes[0]]:
-            yield from self.nest(point, shape, axes[1:])
+        for index, _ in self.chunks(shape[axes[0]], 1, axes[0] == divided):
+            point[axes[0]] = index
+            yield from self.nest(point, shape, axes[1:], divided)
+
+
+def axis_to_divide(pieces: dict[int, int]) -> int | None:
+    """Given the pieces of each axis that could be divided, outermost first: the first with enough for many threads."""
+    return max(pieces, key=lambda axis: min(pieces[axis], 16), default=None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pocketautograd.compiler.codegen.arithmetic import compute
 from pocketautograd.compiler.codegen.body import Frame, Position, transpose
-from pocketautograd.compiler.codegen.code import Builder, Index, Kernel, Register
+from pocketautograd.compiler.codegen.code import Builder, Index, Kernel, Register, axis_to_divide
 from pocketautograd.compiler.codegen.matmul import build_product
 from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.frontend.graph import Graph
@@ -22,6 +22,7 @@ from pocketautograd.compiler.passes.steps import REDUCTIONS, Buffer, Control, St
 from pocketautograd.dtypes import FLOAT32, FLOAT64, INT64, DType
 
 _LONG_SUM = 2**15  # terms: beyond this, float32 would lose digits that NumPy's pairwise sum keeps
+LEAST_DIVISIBLE = 4096  # steps times positions
 _COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -66,18 +67,29 @@ def build(groups: list[Group | Control], memory: Plan, target: Target) -> Lowere
 
         key = tuple((step.op, step.detail, *map(describe, (step.out, *step.inputs))) for step in item.steps)
         if key not in kernels:
-            kernels[key] = Kernel(f"kernel{len(kernels)}", [buffer.dtype for buffer in buffers])
-            frame = Frame(Builder(kernels[key], target.index_dtype), {buffer: i for i, buffer in enumerate(buffers)})
-            _build_group(frame, item, target)
-            kernels[key].prune()
+            kernels[key] = _kernel(f"kernel{len(kernels)}", item, buffers, target)
         return Call(kernels[key], buffers)
 
     body = [call(item) for item in groups]
     return Lowered(list(kernels.values()), body, memory.arenas)
 
 
+def _kernel(name: str, group: Group, buffers: list[Buffer], target: Target) -> Kernel:
+    kernel, first = Kernel(name, [buffer.dtype for buffer in buffers]), group.steps[0]
+    kernel.positions = math.prod(group.shape) * (first.detail.terms if first.op == "matmul" else 1)
+    kernel.indexed = any(step.op.startswith(("gather", "scatter")) for step in group.steps)
+    kernel.scratch = -1 if group.scratch is None else buffers.index(group.scratch)
+    divisible = target.lanes > 1 and kernel.positions * len(group.steps) >= LEAST_DIVISIBLE
+    code = Builder(kernel, target.index_dtype, vectors=target.lanes > 1, divisible=divisible)
+    _build_group(Frame(code, {buffer: i for i, buffer in enumerate(buffers)}), group, target)
+    kernel.prune()
+    return kernel
+
+
 def _build_group(frame: Frame, group: Group, target: Target) -> None:
     steps, last = group.steps, group.steps[-1]
+    if steps[0].op != "matmul" and 2 * sum(step.out.dtype == FLOAT64 for step in steps) > len(steps) > 8:
+        target = target._replace(lanes=target.width(FLOAT64))  # two registers for each value would soon run out
     if steps[0].op == "matmul":
         build_product(frame, steps, group.scratch, target)
     elif last.op == "cumsum":
@@ -108,15 +120,20 @@ def _merge_axes(steps: list[Step]) -> list[Step]:
     return [replace(step, out=merged(step.out), inputs=tuple(map(merged, step.inputs))) for step in steps]
 
 
+def _collides(steps: Sequence[Step], axis: int) -> bool:
+    """Whether two positions along `axis` might write one element."""
+    scatters = [step for step in steps if step.op.startswith("scatter")]
+    return any(step.inputs[1].strides[axis] or not step.out.strides[axis] for step in scatters)
+
+
 def _vector_axis(frame: Frame, steps: Sequence[Step], axes: Sequence[int], lanes: int) -> int | None:
     """The one of `axes` that is cheapest to run the lanes along, or None if scalar code is as good."""
     shape = steps[0].out.shape
     views = {view for step in steps for view, _, _ in step.accesses() if view.source in frame.parameters}
     costs: dict[int | None, float] = {None: len(steps) + len(views)}
     for axis in reversed(axes):
-        scatters = [step for step in steps if step.op.startswith("scatter")]
-        if any(step.inputs[1].strides[axis] or not step.out.strides[axis] for step in scatters):
-            continue  # two lanes might write one element
+        if _collides(steps, axis):
+            continue
         apart = {view for view in views if view.strides[axis] not in (0, 1)}
         apart |= {step.inputs[0] for step in steps if step.op == "gather" and step.inputs[1].strides[axis]}
         work: float = len(steps) + len(views)
@@ -126,12 +143,24 @@ def _vector_axis(frame: Frame, steps: Sequence[Step], axes: Sequence[int], lanes
     return min(costs, key=costs.__getitem__)
 
 
-def _positions(frame: Frame, point: list[Index], shape: Sequence[int], axis: int | None, lanes: int) -> Iterator[int]:
+def _sweep(
+    frame: Frame, steps: Sequence[Step], point: list[Index], axes: Sequence[int], axis: int | None, lanes: int
+) -> Iterator[int]:
+    """Loop over independent `axes`, with the vector `axis` innermost, and yield the width of each piece."""
+    shape, outer = steps[0].out.shape, [i for i in axes if i != axis]
+    divided = axis_to_divide({i: shape[i] // (lanes if i == axis else 1) for i in axes if not _collides(steps, i)})
+    for _ in frame.code.nest(point, shape, outer, divided):
+        yield from _positions(frame, point, shape, axis, lanes, divided == axis)
+
+
+def _positions(
+    frame: Frame, point: list[Index], shape: Sequence[int], axis: int | None, lanes: int, divide: bool = False
+) -> Iterator[int]:
     """Loop along the vector axis, if there is one, and yield the width of each piece."""
     if axis is None:
         yield 1
         return
-    for index, count in frame.code.chunks(shape[axis], lanes):
+    for index, count in frame.code.chunks(shape[axis], lanes, divide):
         point[axis] = index
         yield count
 
@@ -147,16 +176,15 @@ def _map(frame: Frame, steps: list[Step], target: Target) -> None:
         and out.strides[-1] == source.strides[-2] == 1
         and min(target.lanes, *shape[-2:]) >= 4
     ):
-        for _ in frame.code.nest(point, shape, range(len(shape) - 2)):
+        for _ in frame.code.nest(point, shape, range(len(shape) - 2), 0):
             corner = Position(frame, point, None, 1)
             read = corner.address(source)._replace(stride=source.strides[-1])
             write = corner.address(out)._replace(stride=out.strides[-2])
             transpose(frame.code, read, write, shape[-1], shape[-2], target.width(out.dtype))
         return
     axis = _vector_axis(frame, steps, range(len(shape)), target.lanes)
-    for _ in frame.code.nest(point, shape, [i for i in range(len(shape)) if i != axis]):
-        for lanes in _positions(frame, point, shape, axis, target.lanes):
-            Position(frame, point, axis, lanes).run(steps)
+    for lanes in _sweep(frame, steps, point, range(len(shape)), axis, target.lanes):
+        Position(frame, point, axis, lanes).run(steps)
 
 
 def _neutral(op: str, dtype: DType) -> Any:
@@ -189,7 +217,7 @@ def _reduce(frame: Frame, steps: list[Step], target: Target) -> None:
     axis = _vector_axis(frame, steps, kept if last.op == "argmax" else range(len(shape)), target.lanes)
     # Several registers at once hide the latency of the additions.
     wide = (
-        4 if len(steps) <= 2 and target.lanes > 1 and axis is not None and shape[axis] % (4 * target.lanes) == 0 else 1
+        4 if len(steps) <= 6 and target.lanes > 1 and axis is not None and shape[axis] % (4 * target.lanes) == 0 else 1
     )
     point = [Index()] * len(shape)
 
@@ -207,16 +235,15 @@ def _reduce(frame: Frame, steps: list[Step], target: Target) -> None:
         code.set(cell, code.op("select", wins, value, so_far))
         code.set(best, code.op("select", wins, code.cast(here, INT64), code.get(best)))
 
-    for _ in code.nest(point, shape, [i for i in kept if i != axis]):
+    size = target.lanes * wide
+    for width in _sweep(frame, steps, point, kept, axis if axis in kept else None, size):
         if axis is None or axis in kept:
-            for lanes in _positions(frame, point, shape, axis, target.lanes * wide):
-                cell = code.cell(_neutral(last.op, dtype), dtype, lanes)
-                best = code.cell(0, INT64, lanes) if last.op == "argmax" else None
-                for _ in code.nest(point, shape, reduced):
-                    accumulate(cell, best)
-                Position(frame, point, axis, lanes).write(last.out, code.cast(code.get(best or cell), last.out.dtype))
+            cell = code.cell(_neutral(last.op, dtype), dtype, width)
+            best = code.cell(0, INT64, width) if last.op == "argmax" else None
+            for _ in code.nest(point, shape, reduced):
+                accumulate(cell, best)
+            Position(frame, point, axis, width).write(last.out, code.cast(code.get(best or cell), last.out.dtype))
             continue
-        size = target.lanes * wide
         widths = [lanes for lanes in (size * (shape[axis] >= size), shape[axis] % size) if lanes]
         cells = {lanes: code.cell(_neutral(last.op, dtype), dtype, lanes) for lanes in widths}
         for _ in code.nest(point, shape, [i for i in reduced if i != axis]):
@@ -232,12 +259,11 @@ def _scan(frame: Frame, steps: list[Step], target: Target) -> None:
     shape, dtype = last.out.shape, last.out.dtype
     others = [axis for axis in range(len(shape)) if axis != last.detail]
     axis, point = _vector_axis(frame, steps, others, target.lanes), [Index()] * len(shape)
-    for _ in code.nest(point, shape, [i for i in others if i != axis]):
-        for lanes in _positions(frame, point, shape, axis, target.lanes):
-            cell = code.cell(0, dtype, lanes)
-            for _ in code.nest(point, shape, [last.detail]):
-                position = Position(frame, point, axis, lanes)
-                position.run(steps[:-1])
-                total = code.op("add", code.get(cell), position.read(last.inputs[0]))
-                code.set(cell, total)
-                position.write(last.out, total)
+    for lanes in _sweep(frame, steps, point, others, axis, target.lanes):
+        cell = code.cell(0, dtype, lanes)
+        for _ in code.nest(point, shape, [last.detail]):
+            position = Position(frame, point, axis, lanes)
+            position.run(steps[:-1])
+            total = code.op("add", code.get(cell), position.read(last.inputs[0]))
+            code.set(cell, total)
+            position.write(last.out, total)

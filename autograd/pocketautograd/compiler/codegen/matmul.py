@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pocketautograd.compiler.codegen.arithmetic import compute
 from pocketautograd.compiler.codegen.body import Frame, Position, transpose
-from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register
+from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register, axis_to_divide
 from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, Product, Step, View
 from pocketautograd.dtypes import DType, Shape
 
 _LEVEL_1 = 32 * 1024  # bytes of cache
+_UNROLL, _LARGE = 4, 2**17  # terms in each turn of the loop, from so many multiply-adds in all
 _TRANSPOSE_COST = 6  # of moving one vector, in multiply-adds
 
 
@@ -143,6 +144,20 @@ class _Nest:
         self.width = target.width(self.step.out.dtype)
         self.rows, self.columns = _extent(self.step, self.product.row_axis), _extent(self.step, self.product.lane_axis)
         self.batch, self.outer = [Index()] * len(self.step.out.shape), [Index()] * len(self.product.outer)
+        self.tile = (1, self.width) if self.product.dot else _tile(self.step, target)
+        sides = self.product.row_axis, self.product.lane_axis
+        self.axes = [axis for axis in range(len(self.batch)) if axis not in sides]
+        # Every thread reads all of the operand along the side that isn't divided, so that should be the shorter.
+        side = self.columns > self.rows
+        pieces = {axis: self.step.out.shape[axis] for axis in self.axes}
+        if (axis := sides[side]) is not None:
+            pieces[axis] = self.step.out.shape[axis] // self.tile[side]
+        self.divided = axis_to_divide(pieces)
+
+    def blocks(self, side: int) -> Iterator[tuple[Index, int]]:
+        """Loop over the tiles along the rows (0) or the columns (1)."""
+        axis = (self.product.row_axis, self.product.lane_axis)[side]
+        return self.code.chunks((self.rows, self.columns)[side], self.tile[side], axis == self.divided)
 
     def point(self, row: Index, column: Index) -> list[Index]:
         named = {self.product.row_axis: row, self.product.lane_axis: column}
@@ -185,21 +200,21 @@ class _Nest:
     def vectors(self, count: int) -> list[tuple[int, int]]:
         return [(start, min(self.width, count - start)) for start in range(0, count, self.width)]
 
-    def depths(self) -> Iterator[Index]:
+    def depths(self, unroll: int) -> Iterator[Index]:
         """Loop over every summed axis, and yield the place along the innermost."""
         for _ in self.code.nest(self.outer, [axis[0] for axis in self.product.outer], range(len(self.outer))):
-            with self.code.loop(self.product.depth) as k:
-                yield k
+            for k, count in self.code.chunks(self.product.depth, unroll):
+                yield from map(k.plus, range(count))
 
     def tiles(self) -> None:
         """Keep a tile of outputs in registers, and add one outer product to it for each k."""
         code, dtype = self.code, self.step.out.dtype
-        tile_rows, tile_columns = _tile(self.step, self.target)
-        for column, columns in code.chunks(self.columns, tile_columns):
+        large = self.width > 1 and code.kernel.positions >= _LARGE
+        for column, columns in self.blocks(1):
             panel, vectors = self.panel(column, columns), self.vectors(columns)
-            for row, rows in code.chunks(self.rows, tile_rows):
+            for row, rows in self.blocks(0):
                 tile = [[code.cell(0, dtype, lanes) for _, lanes in vectors] for _ in range(rows)]
-                for k in self.depths():
+                for k in self.depths(_UNROLL if large and (rows, columns) == self.tile else 1):
                     along = [code.load(panel(k, j), lanes) for j, lanes in vectors]
                     for i, cells in enumerate(tile):
                         across = code.load(self.operand(0, row.plus(i), column, k, 0), 1)
@@ -212,8 +227,8 @@ class _Nest:
     def dots(self) -> None:
         """Keep one dot product per register, then fold a vector's worth of them into one vector of outputs."""
         code, dtype, width = self.code, self.step.out.dtype, self.width
-        for column, columns in code.chunks(self.columns, width):
-            with code.loop(self.rows) as row:
+        for column, columns in self.blocks(1):
+            for row, _ in self.blocks(0):
                 cells = [code.cell(0, dtype, width) for _ in range(columns)]
                 for k, lanes in code.chunks(self.product.depth, width):
                     across = self.padded(self.operand(0, row, column, k, 1), lanes)
@@ -239,7 +254,5 @@ class _Nest:
 def build_product(frame: Frame, steps: Sequence[Step], scratch: Buffer | None, target: Target) -> None:
     """The loops of a group that starts with a matmul."""
     nest = _Nest(frame, steps, scratch, target)
-    shape = nest.step.out.shape
-    outer = [axis for axis in range(len(shape)) if axis not in (nest.product.row_axis, nest.product.lane_axis)]
-    for _ in frame.code.nest(nest.batch, shape, outer):
+    for _ in frame.code.nest(nest.batch, nest.step.out.shape, nest.axes, nest.divided):
         nest.dots() if nest.product.dot else nest.tiles()

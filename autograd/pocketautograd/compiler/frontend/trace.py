@@ -58,6 +58,7 @@ class Tracer:
         self.tensors: list[Tensor | None] = []
         self.written: set[Variable] = set()
         self.gradients = Gradients(self, keeps_gradients)
+        self.entries: dict[Node, tuple[Node, Node]] = {}  # the columns and values of each one-hot matrix
         self._blocks = [self.graph.body]
         self._state: dict[int, Variable] = {}
         self._constants: dict[tuple[Any, ...], Variable] = {}

@@ -15,7 +15,7 @@ from pocketautograd.compiler.passes.steps import REDUCTIONS, Buffer, Control, St
 from pocketautograd.dtypes import Shape
 
 _SMALL = 1024  # elements: below this, a kernel's call costs more than its memory traffic
-_LOOK_AHEAD = 8  # groups that an independent step tries
+_LOOK_AHEAD = 8  # groups that a small, independent step tries; large ones stay apart, for threads to take one each
 _MOST_STEPS = 200  # in a group, since LLVM's time grows faster than a block's length
 _MOST_AFTER_MATMUL = 6  # steps, since they are repeated for every register of the tile
 _CHEAP = frozenset({"copy", "add", "sub", "mul", "neg", "relu", "where", "lt", "le", "cast", "maximum", "minimum"})
@@ -68,12 +68,21 @@ def _accepts(group: Group, step: Step) -> bool:
     return True
 
 
+def _products(items: list[Step | Control]) -> set[object]:
+    """The results of matmuls, and of the steps that could join them."""
+    shapes: dict[object, Shape] = {}
+    for step in (item for item in items if isinstance(item, Step)):
+        if step.op == "matmul" or (step.op in _CHEAP and any(shapes.get(x.source) == x.shape for x in step.inputs)):
+            shapes[step.out.source] = step.out.shape
+    return set(shapes)
+
+
 def fuse(items: list[Step | Control]) -> list[Group | Control]:
     """`items` with their steps in groups."""
     fused: list[Group | Control] = []  # last to first, so a higher place runs earlier
     reads: dict[object, set[int]] = defaultdict(set)
     writes: dict[object, int] = defaultdict(lambda: -1)
-    failure = -1
+    failure, products = -1, _products(items)
     for item in reversed(items):
         if isinstance(item, Control):
             place = len(fused)
@@ -85,7 +94,7 @@ def fuse(items: list[Step | Control]) -> list[Group | Control]:
             limit = max([limit, *(writes[view.source] for view, _, _ in item.accesses())])
             if out.mutable and out.slot is not None:
                 limit = max(limit, failure)
-            place = _join(item, fused, limit, shared=len(reads[out]) > 1)
+            place = _join(item, fused, limit, shared=len(reads[out]) > 1 and out in products)
         for inner in walk([item]):
             if isinstance(inner, Control):
                 reads[inner.operand.source].add(place)
@@ -105,12 +114,12 @@ def _join(step: Step, fused: list[Group | Control], limit: int, shared: bool) ->
     small = math.prod(step.out.shape) <= _SMALL
     places = [limit] if limit >= 0 else []
     if step.op != "matmul" and (small or step.out.source.mutable):
-        places += range(len(fused) - 1, max(limit, len(fused) - 1 - _LOOK_AHEAD), -1)
+        places += range(len(fused) - 1, max(limit, len(fused) - 1 - (_LOOK_AHEAD if small else 1)), -1)
     for place in places:
         group = fused[place]
         if isinstance(group, Control) or not _accepts(group, step):
             continue
-        # A large result with several readers keeps a group of its own, which the matmul before it can then join.
+        # A large product with several readers keeps a group of its own, which its matmul can then join.
         if small or not shared or group.steps[-1].op not in REDUCTIONS:
             break
     else:

@@ -261,6 +261,8 @@ class _Simplifier:
         a, b = (_swap_last(view) if flip else view for view, flip in ((a, flips[0]), (b, not flips[1])))
         if a.shape[-1] == 0:
             return constant(0, a.dtype, shape)
+        if a.shape[-1] == 1:  # nothing is summed, and so it can join the loops of its neighbours
+            return self.map("mul", a, _swap_last(b)).broadcast(shape)
         a, b = (view if isinstance(view.source, Buffer) else self.copy(view) for view in (a, b))
         key = self.key("matmul", None, a, b)
         if key not in self.known:

@@ -111,6 +111,11 @@ class Product(NamedTuple):
     dot: bool  # sum along the vectors, rather than keep a tile of outputs in them
     outer: tuple[tuple[int, int, int], ...] = ()  # a convolution's other summed axes: the length, and both strides
 
+    @property
+    def terms(self) -> int:
+        """Of each sum."""
+        return self.depth * math.prod(axis[0] for axis in self.outer)
+
 
 REDUCTIONS = frozenset({"sum", "max", "min", "argmax"})
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
+import struct
 import tempfile
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -22,6 +24,8 @@ from pocketautograd.compiler.frontend.graph import Graph
 
 _MOST_LOADED = 256  # programs kept in this process for reuse
 _MOST_FILES = 2000  # on disk; beyond this the older half goes
+
+_HEADER = struct.Struct("<3Q")  # the bytes of the arena, the number of regions, and the bytes of their tasks
 
 _loaded: OrderedDict[str, native.Code] = OrderedDict()
 _lock = threading.RLock()
@@ -75,23 +79,41 @@ def _write(key: str, payload: bytes) -> None:
 def _compile(graph: Graph, processor: native.Processor) -> bytes:
     from pocketautograd.compiler.backends.llvm import print_llvm  # a warm start needs none of the stages
     from pocketautograd.compiler.codegen.loops import lower
+    from pocketautograd.compiler.codegen.regions import find_regions
 
-    program = lower(graph, processor.target)
-    text = print_llvm(program, len(graph.variables), processor.target.lanes * 32)
-    return program.arenas[None].to_bytes(8, "little") + bytes(native.assemble(text, processor))
+    target, slot = processor.target, len(graph.variables)
+    program, regions = find_regions(lower(graph, target), target, slot)
+    code, tasks = native.assemble(print_llvm(program, slot, target.lanes * 32), processor), json.dumps(regions).encode()
+    return _HEADER.pack(program.arenas[None], len(regions.tasks), len(tasks)) + tasks + bytes(code)
+
+
+def _compile_workers(processor: native.Processor) -> bytes:
+    from pocketautograd.compiler.backends.workers import print_workers
+
+    return _HEADER.pack(0, 0, 0) + bytes(native.assemble(print_workers(processor.triple), processor))
 
 
 def load(graph: Graph) -> native.Code:
     """The native code of `graph`, shared by every caller with the same trace."""
+    return _cached(str(graph), lambda processor: _compile(graph, processor))
+
+
+def load_workers() -> native.Code:
+    """The native code that threads run."""
+    return _cached("workers", _compile_workers)
+
+
+def _cached(text: str, make: Callable[[native.Processor], bytes]) -> native.Code:
     with _lock:
         processor = native.host()
-        key = hashlib.sha256(_compiler_digest() + f"{native.VERSION} {processor}\n{graph}".encode()).hexdigest()[:40]
+        key = hashlib.sha256(_compiler_digest() + f"{native.VERSION} {processor}\n{text}".encode()).hexdigest()[:40]
         if key not in _loaded:
             payload = _read(key)
             if payload is None:
-                payload = _compile(graph, processor)
+                payload = make(processor)
                 _write(key, payload)
-            _loaded[key] = native.Code(payload[8:], int.from_bytes(payload[:8], "little"))
+            (arena, regions, size), rest = _HEADER.unpack_from(payload), payload[_HEADER.size :]
+            _loaded[key] = native.Code(rest[size:], arena, regions, rest[:size])
             if len(_loaded) > _MOST_LOADED:
                 _loaded.popitem(last=False)
         _loaded.move_to_end(key)

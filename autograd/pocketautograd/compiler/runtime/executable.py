@@ -9,7 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from pocketautograd.dtypes import Array
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes, tick
 from pocketautograd.tensor import Tensor
+
+if TYPE_CHECKING:
+    from pocketautograd.compiler.runtime.plans import Plans
+    from pocketautograd.compiler.runtime.team import Team
 
 
 @functools.cache
@@ -50,8 +54,10 @@ class Executable:
         self._ran, written = [0], list[Tensor]()
         weakref.finalize(self, _retire, self._ran, written).atexit = False
         self.arrays: dict[int, Array] = {}
-        self.table = (ctypes.c_void_p * (len(graph.variables) + 1))()
-        self.table[-1] = address(self._arena)
+        self.table = (ctypes.c_void_p * (len(graph.variables) + 2 + self._code.regions))()
+        self.table[len(graph.variables)] = address(self._arena)
+        self.plans: dict[int, Plans] = {}  # by the number of threads
+        self._team: Team | None = None
         for slot, (variable, tensor) in enumerate(zip(graph.variables, tracer.tensors, strict=True)):
             if tensor is not None:
                 self.table[slot] = tensor._pin()
@@ -78,7 +84,34 @@ class Executable:
             if code := native(table):
                 self._fail(code)
 
-        return run
+        def run_with_team() -> None:
+            if modes.team is not self._team:
+                self._join(modes.team)
+            run()
+
+        return run_with_team if self._code.regions else run
+
+    def for_team(self, team: Team) -> tuple[int, int]:
+        """The addresses of the function and its argument, for a thread that leads `team`. Call `ran` afterwards."""
+        self._join(team)
+        return self._code.address("run"), ctypes.addressof(self.table)
+
+    def ran(self, code: int) -> None:
+        """Take note of a run that returned `code`."""
+        self._ran[0] = tick()
+        if code:
+            self._fail(code)
+
+    def _join(self, team: Team | None) -> None:
+        words: list[Array | None] = [None] * (1 + self._code.regions)
+        if team is not None and team.size > 1:
+            from pocketautograd.compiler.runtime.plans import Plans
+
+            if team.size not in self.plans:
+                self.plans[team.size] = Plans(self._code, ctypes.addressof(self.table), team.size)
+            if any(plan is not None for plan in self.plans[team.size].words):
+                words = [team.seats, *self.plans[team.size].words]
+        self.table[-len(words) :], self._team = [None if x is None else address(x) for x in words], team
 
 
 def _retire(ran: list[int], written: list[Tensor]) -> None:

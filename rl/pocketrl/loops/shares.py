@@ -1,0 +1,180 @@
+"""Some copies of a Gymnasium environment, stepped in this process or in one of their own."""
+
+import os
+import pickle
+import select
+import subprocess
+import sys
+import traceback
+import weakref
+from contextlib import suppress
+from operator import add, or_
+from time import perf_counter, thread_time
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from gymnasium.vector.utils import batch_space, iterate
+
+from pocketautograd.dtypes import Array
+from pocketenvs.nesting import over
+from pocketrl.errors import UsageError, brief
+from pocketrl.loops.staging import reward_of
+
+PATIENCE = 300e-6  # seconds that a process spins for a message, since waking it takes as long as a quick step
+
+Answer: TypeAlias = tuple[Any, list[list[Any]], list[Any]]  # observations; rewards and both endings; masks or Nones
+
+_START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import pocketrl.loops.shares as s; s.serve()"
+
+
+class Share:
+    """Copies that are stepped in turn. The step after an ending only resets."""
+
+    def __init__(self, envs: list[Any]) -> None:
+        self.envs, self.ended, self.totals = envs, [False] * len(envs), [0.0] * len(envs)
+        self._space, self._actions = envs[0].observation_space, batch_space(envs[0].action_space, len(envs))
+
+    def reset(self, seed: int) -> Answer:
+        """Start again, from consecutive seeds."""
+        self.totals = [0.0] * len(self.envs)
+        return self._answer([_started(env, seed + i) for i, env in enumerate(self.envs)])
+
+    def step(self, actions: Any) -> Answer:
+        """Apply a batch of actions."""
+        each = zip(self.envs, iterate(self._actions, actions), self.ended, strict=True)
+        return self._answer([_started(env, None) if ended else env.step(action) for env, action, ended in each])
+
+    def packed_step(self, actions: Any) -> Answer:
+        """`step`, from and to `packed` batches."""
+        obs, figures, masks = self.step(over(self._actions, unpacked, actions))
+        return over(self._space, packed, obs), figures, masks
+
+    def replay(self, log: list[Any]) -> tuple[Any, list[float], Array]:
+        """`step` through `log`. Returns the last observations, the rewards' `totals`, and the `clocks` it took."""
+        began = clocks()
+        for actions in log:
+            obs = self.step(actions)[0]
+        return obs, self.totals, clocks() - began
+
+    def _answer(self, results: list[Any]) -> Answer:
+        obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        figures: list[list[Any]] = [[*map(reward_of, rewards)], [*map(bool, terminated)], [*map(bool, truncated)]]
+        self.ended, self.totals = [*map(or_, *figures[1:])], [*map(add, self.totals, figures[0])]
+        return over(self._space, _batch, *obs), figures, [info.get("action_mask") for info in infos]
+
+
+def _batch(space: Any, *values: Any) -> Any:
+    if space.shape is None:
+        return values
+    if (batch := np.array(values)).dtype.hasobject:
+        raise UsageError(f"the observation doesn't fit its space: {brief(values)}")
+    return batch
+
+
+def packed(space: Any, batch: Any) -> Any:
+    """A batch of an innermost space's values, in built-in types, which pickle several times faster than an array."""
+    return batch if space.shape is None else (batch.shape, batch.dtype.str, bytearray(batch.tobytes()))
+
+
+def unpacked(space: Any, batch: Any) -> Any:
+    """The reverse of `packed`."""
+    return batch if space.shape is None else np.ndarray(*batch)
+
+
+def clocks() -> Array:
+    """Seconds that have passed, and seconds that this thread has run."""
+    return np.array([perf_counter(), thread_time()])
+
+
+def _started(env: Any, seed: int | None) -> tuple[Any, ...]:
+    obs, info = env.reset(seed=seed)
+    return obs, 0.0, False, False, info
+
+
+class Remote:
+    """A process that is sent pickled environments, and then the name and argument of each call of their `Share`."""
+
+    def __init__(self) -> None:
+        apart: dict[str, Any] = {"start_new_session": True}  # Ctrl-C is this process's to handle
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NO_WINDOW}
+        single = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-W", "ignore", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=single | os.environ,
+            **apart,
+        )
+        self.owner = os.getpid()
+        self.close = weakref.finalize(self, _end, self._process, self.owner)
+        self.send(sys.path)
+
+    def send(self, message: Any) -> None:
+        """If the process has died, `receive` says so."""
+        with suppress(OSError):
+            _write(self._process.stdin, message)
+
+    def receive(self, patience: float = PATIENCE) -> Any:
+        """The result of the latest call, or its exception."""
+        try:
+            result = _read(self._process.stdout, patience)
+        except (EOFError, pickle.UnpicklingError):
+            raise RuntimeError(f"A process that steps environments ended with code {self._process.wait()}.") from None
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+
+def _end(process: Any, owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(OSError):
+            process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(2)  # for the environments' `close`
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def _write(pipe: IO[bytes], message: Any) -> None:
+    pipe.write(pickle.dumps(message, 5))
+    pipe.flush()
+
+
+def _read(pipe: IO[bytes], patience: float = PATIENCE) -> Any:
+    if sys.platform != "win32":
+        (poll := select.poll()).register(pipe, select.POLLIN)
+        deadline = perf_counter() + patience
+        while not poll.poll(0) and perf_counter() < deadline:
+            os.sched_yield()
+    return pickle.load(pipe)
+
+
+def serve() -> None:
+    """The life of a `Remote` process, which ends when its input does."""
+    orders, answers, envs = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), list[Any]()
+    os.dup2(2, 1)  # what an environment prints is no answer
+    with suppress(Exception):
+        _write(answers, None)
+        share = Share(envs := [pickle.loads(pickled).fn for pickled in _read(orders)])
+        _write(answers, None)
+        while True:
+            name, argument = _read(orders)
+            try:
+                result = getattr(share, name)(argument)
+            except Exception as error:
+                result = _portable(error)
+            _write(answers, result)
+    for env in envs:
+        env.close()
+    os._exit(0)
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        twin: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        twin = RuntimeError(repr(error))
+    twin.add_note("In the process that steps this environment:\n" + "".join(traceback.format_exception(error)))
+    return twin
