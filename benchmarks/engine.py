@@ -16,6 +16,7 @@ import statistics
 import sys
 import time
 import tracemalloc
+from itertools import pairwise
 
 import micrograd.nn
 import numpy as np
@@ -25,7 +26,13 @@ from pocketautograd import Tensor, jit, nn, optim, scalar
 
 ROUNDS = 15
 rng = np.random.default_rng(0)
-X, Y = rng.normal(size=(64, 4)).astype(np.float32), rng.normal(size=(64, 2)).astype(np.float32)
+SCALARS = [(2, [16, 16, 1]), (5, [7, 3]), (12, [30, 9, 2])]  # inputs and layers
+TENSORS = [
+    (64, 4, [64, 64, 2]),
+    (10, 17, [40, 6]),
+    (100, 30, [100, 50, 20, 5]),
+    (200, 11, [128, 128, 3]),
+]  # and a batch
 
 
 def race(calls, **rivals):
@@ -37,25 +44,31 @@ def race(calls, **rivals):
             start = time.process_time()
             for _ in range(calls):
                 function()
+            gc.collect()  # the cycles that it has left are part of its cost
             times[name].append((time.process_time() - start) / calls * 1e6)
     return {name: statistics.median(rounds[1:]) for name, rounds in times.items()}
 
 
-def scalar_pass(model):
-    """Forward and backward through 2-16-16-1, on 20 samples."""
-    samples = X[:20, :2].tolist()
+def scalar_pass(model, inputs):
+    """Forward and backward on 20 samples."""
+    samples = rng.normal(size=(20, inputs)).tolist()
 
     def run():
         model.zero_grad()
-        sum((model(sample) - 1) ** 2 for sample in samples).backward()
+        outputs = [y if isinstance(y := model(sample), list) else [y] for sample in samples]
+        sum((y - 1) ** 2 for row in outputs for y in row).backward()
 
     return run
 
 
-def our_step(wrap=lambda step: step):
-    """Forward, backward and Adam on 4-64-64-2, batch 64."""
-    model = nn.MLP(4, [64, 64, 2], seed=0)
-    optimizer = optim.Adam(model.parameters())
+def data(batch, inputs, sizes):
+    return [rng.normal(size=(batch, width)).astype(np.float32) for width in (inputs, sizes[-1])]
+
+
+def our_step(batch, inputs, sizes, wrap=lambda step: step):
+    """Forward, backward and Adam."""
+    model = nn.MLP(inputs, sizes, seed=0)
+    optimizer = optim.Adam(model.parameters(), lr=1e-5)
 
     @wrap
     def step(x, y):
@@ -65,15 +78,15 @@ def our_step(wrap=lambda step: step):
         optimizer.step()
         return loss
 
-    x, y = Tensor(X), Tensor(Y)
+    x, y = map(Tensor, data(batch, inputs, sizes))
     return lambda: step(x, y)
 
 
-def torch_step():
-    layers = torch.nn.Linear(4, 64), torch.nn.ReLU(), torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 2)
-    model = torch.nn.Sequential(*layers)
-    optimizer = torch.optim.Adam(model.parameters())
-    x, y = torch.tensor(X), torch.tensor(Y)
+def torch_step(batch, inputs, sizes):
+    layers = [layer for pair in pairwise([inputs, *sizes]) for layer in (torch.nn.Linear(*pair), torch.nn.ReLU())]
+    model = torch.nn.Sequential(*layers[:-1])
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5)
+    x, y = map(torch.tensor, data(batch, inputs, sizes))
 
     def step():
         optimizer.zero_grad()
@@ -99,7 +112,7 @@ def growth(step, steps=10_000):
 
 
 def report(title, figure, target, met):
-    print(f"{title:<36}{figure:<44}target {target:<12}{'met' if met else 'MISSED'}")
+    print(f"{title:<50}{figure:<44}target {target:<12}{'met' if met else 'MISSED'}")
     return met
 
 
@@ -112,15 +125,18 @@ def speed(title, ours, theirs, target):
 def main():
     torch.set_num_threads(1)
     gc.freeze()  # or micrograd's collections would pay for scanning PyTorch's modules
-    ours, theirs = scalar.MLP(2, [16, 16, 1], "relu", seed=0), micrograd.nn.MLP(2, [16, 16, 1])
-    scalars = race(2, ours=scalar_pass(ours), micrograd=scalar_pass(theirs))
-    tensors = race(200, eager=our_step(), compiled=our_step(jit), torch=torch_step())
-    met = [
-        speed("Scalar MLP, against micrograd", scalars["ours"], scalars["micrograd"], 2),
-        speed("Eager step, against PyTorch", tensors["eager"], tensors["torch"], 1.5),
-        speed("Compiled step, against PyTorch", tensors["compiled"], tensors["torch"], 10),
-    ]
-    for name, step in ("eager", our_step()), ("compiled", our_step(jit)):
+    met = []
+    for inputs, sizes in SCALARS:
+        ours, theirs = scalar.MLP(inputs, sizes, "relu", seed=0), micrograd.nn.MLP(inputs, sizes)
+        times = race(2, ours=scalar_pass(ours, inputs), micrograd=scalar_pass(theirs, inputs))
+        met.append(speed(f"Scalars {[inputs, *sizes]}, micrograd", times["ours"], times["micrograd"], 2))
+    for case in TENSORS:
+        times = race(50, eager=our_step(*case), compiled=our_step(*case, jit), torch=torch_step(*case))
+        met.append(speed(f"Eager {case}, PyTorch", times["eager"], times["torch"], 1.5))
+        met.append(
+            speed(f"Compiled {case}, PyTorch", times["compiled"], times["torch"], 10 if case == TENSORS[0] else 1.5)
+        )
+    for name, step in ("eager", our_step(*TENSORS[0])), ("compiled", our_step(*TENSORS[0], jit)):
         grown = growth(step)
         met.append(report(f"Memory over 10,000 {name} steps", f"{grown:+,} bytes", "< 1 a step", grown < 10_000))
     return 0 if all(met) else 1

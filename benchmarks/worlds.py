@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
@@ -16,6 +17,7 @@ from pocketautograd import Tensor, jit, loop
 from pocketenvs import Runner, make_world
 
 BATCHES = (16, 256, 4096)
+LOOPS = (1, 256, 4096)
 STEPS = 1000
 ROWS = [
     ("GridWorld", "pocket/GridWorld-v0", {}, "FrozenLake8x8-v1"),
@@ -71,29 +73,30 @@ def batched(env_id: str, n: int, **arguments: Any) -> float:
     return microseconds(work, n * len(actions))
 
 
-def in_loop(env_id: str, **arguments: Any) -> float:
-    """One copy inside a compiled loop, as training runs it."""
-    runner = Runner(make_world(env_id, **arguments))
-    actions = Tensor(random_actions(runner.simulator.action_space, 20 * STEPS))
+def in_loop(env_id: str, n: int, **arguments: Any) -> float:
+    """Copies inside a compiled loop, as training runs them."""
+    runner, steps = Runner(make_world(env_id, **arguments), n), max(20 * STEPS // n, 200)
+    choices = np.array(random_actions(runner.simulator.action_space, 1000))
+    actions = Tensor(choices[np.random.default_rng(0).integers(1000, size=(steps, n))])
 
     def step(i: Tensor) -> None:
-        runner.step(actions[i][None])
+        runner.step(actions[i])
 
-    return microseconds(jit(lambda: loop(len(actions), step)), len(actions))
+    return microseconds(jit(lambda: loop(steps, step)), steps * n)
 
 
 def main() -> int:
-    table = Table("µs a step", "Compiled loop", "Env", *(f"VectorEnv, {n}" for n in BATCHES))
+    table = Table("µs a step", *(f"Loop, {n}" for n in LOOPS), "Env", *(f"VectorEnv, {n}" for n in BATCHES))
     slower = []
     for name, env_id, arguments, peer in ROWS:
         ours = [single(env_id, **arguments), *(batched(env_id, n, **arguments) for n in BATCHES)]
-        table.add_row(name, *(f"{figure:.3g}" for figure in [in_loop(env_id, **arguments), *ours]))
+        table.add_row(name, *(f"{figure:.3g}" for figure in [*(in_loop(env_id, n, **arguments) for n in LOOPS), *ours]))
         if peer is not None:
             theirs = [single(peer), *(batched(peer, n) for n in BATCHES)]
-            table.add_row(f"  {peer}", "", *(f"{figure:.3g}" for figure in theirs), style="dim")
+            table.add_row(f"  {peer}", *[""] * len(LOOPS), *(f"{figure:.3g}" for figure in theirs), style="dim")
             if any(mine > other for mine, other in zip(ours, theirs, strict=True)):
                 slower.append(name)
-    Console(width=110).print(table)
+    Console(width=130).print(table)
     if slower:
         print(f"Slower than Gymnasium's own: {', '.join(slower)}")
     return int(bool(slower))

@@ -53,8 +53,11 @@ class _TensorMath:
     where = staticmethod(lambda condition, a, b: condition._select(a, b))
 
 
+broadcast_shapes = lru_cache(4096)(np.broadcast_shapes)
+
+
 def _broadcast(*inputs: Any) -> tuple[Shape, DType]:
-    return np.broadcast_shapes(*(x.shape for x in inputs)), inputs[-1].dtype
+    return broadcast_shapes(*(x.shape for x in inputs)), inputs[-1].dtype
 
 
 def _compared(*inputs: Any) -> tuple[Shape, DType]:
@@ -178,7 +181,7 @@ def _matmul(a: Array, b: Array, flips: tuple[bool, bool]) -> Array:
 
 
 def _matmul_result(a: Any, b: Any, flips: tuple[bool, bool]) -> tuple[Shape, DType]:
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return (*batch, a.shape[-1 if flips[0] else -2], b.shape[-2 if flips[1] else -1]), a.dtype
 
 
@@ -231,7 +234,7 @@ def _window_key(spans: Spans) -> tuple[tuple[Any, ...], list[int] | None]:
 def taken_shape(indices: Any, spans: Spans) -> Shape:
     """The shape that `take` gives: the index tensors' common shape, then the ranges' lengths."""
     shapes = {index.shape for index in indices} or {()}
-    chosen = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    chosen = shapes.pop() if len(shapes) == 1 else broadcast_shapes(*shapes)
     return (*chosen, *[len(span) for span in spans if type(span) is range])
 
 

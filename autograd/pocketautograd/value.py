@@ -24,6 +24,15 @@ _PLAIN_RULES = {op: _RULES[op] for op in (*_PLAIN, "abs", "tanh", "sigmoid", "ex
 _FLOATS = SimpleNamespace(where=lambda condition, a, b: a if condition else b)
 
 
+def _power(a: float, b: float) -> float:
+    return a**b if _is_tame(a, b) else float(ELEMENTWISE["pow"].forward(float(a), float(b)))
+
+
+def _is_tame(a: float, b: float) -> bool:
+    """Whether Python's `a ** b` and its derivative can't raise, as for the square in a loss."""
+    return b in (2, 3, 4) and -1e50 < a < 1e50
+
+
 def _unary(op: str) -> Callable[[Value], Value]:
     forward = _PLAIN.get(op) or (lambda x: ELEMENTWISE[op].forward(np.float64(x)))
 
@@ -39,7 +48,7 @@ def _unary(op: str) -> Callable[[Value], Value]:
 
 
 def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], Value]:
-    forward = _PLAIN.get(op) or (lambda a, b: float(ELEMENTWISE[op].forward(float(a), float(b))))
+    forward = (_PLAIN | {"pow": _power}).get(op) or (lambda a, b: float(ELEMENTWISE[op].forward(float(a), float(b))))
 
     def method(a: Value, b: Any) -> Value:
         if not isinstance(b, Value):
@@ -142,6 +151,8 @@ class Value:
             elif rules and a.data is x and b.data is (y := value._y):
                 a.grad += rules[0](_FLOATS, g, value.data, x, y)
                 b.grad += rules[1](_FLOATS, g, value.data, x, y)
+            elif value.op == "pow" and type(b) is Constant and a.data is x and _is_tame(x, b.data):
+                a.grad += _RULES["pow"][0](_FLOATS, g, value.data, x, b.data)
             else:
                 value._require_unchanged()
                 for parent, share in zip(value.parents, value.shares(value.grad), strict=True):

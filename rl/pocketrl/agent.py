@@ -12,7 +12,6 @@ from os import PathLike
 from os.path import realpath
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, overload
 
-import numpy as np
 from gymnasium import Space
 
 import pocketautograd
@@ -335,21 +334,12 @@ class Agent:
     def batch_scores(self, observations: Any, masks: Any = None) -> Array:
         """`scores` [n, actions] for n observations: a list of them, or a batch as a vector environment gives it."""
         with self._lock:
-            return self._learner.scores(*self._batch(observations, masks)).numpy()
+            return self._batches.scores(observations, masks)
 
     def values(self, observations: Any, masks: Any = None) -> Array:
         """The discounted return [n] that the agent expects from each of n observations."""
         with self._lock:
-            return self._learner.values(*self._batch(observations, masks)).numpy()
-
-    def _batch(self, observations: Any, masks: Any) -> tuple[Tensor, Tensor | None]:
-        self._learner.edits.follow()
-        obs = self._learner.observations.pack(observations)
-        if masks is None:
-            return obs, None
-        rows = np.ones((len(obs), self._learner.actions.mask_width), bool)
-        self._learner.actions.write_masks(rows, masks)
-        return obs, Tensor(rows)
+            return self._batches.values(observations, masks)
 
     def activations(self, obs: Any) -> list[Array]:
         """For one observation: the policy network's input, each hidden layer's output, and the network's own."""

@@ -51,7 +51,7 @@ class Edits:
         """What holds all the Python state behind acting, or behind learning too."""
         if not self.own_code and not learning:
             return [self._algorithm.network, self._algorithm.core]
-        methods = ("distribution", "explore", "scores", "features", *("store", "due", "improve") * learning)
+        methods = ("distribution", "explore", "scores", "features", *("store", "due", "improve", "value") * learning)
         return [getattr(self._algorithm, name) for name in methods]
 
     def changes(self) -> dict[str, Any]:

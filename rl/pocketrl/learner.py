@@ -140,9 +140,9 @@ class Learner(Stateful):
         """The discounted returns to expect [n]. A critic goes with the live scaling; DQN has only its policy."""
         if self.actions.mask_width and self.experience.overwrites:
             source = self.policy()
-        elif self.lost_critic and not self.algorithm.updates.data:
-            raise UsageError("A policy-only file has no critic, so this agent has no values until it trains.")
         else:
+            message = "A policy-only file has no critic, so this agent has no values until it trains."
+            check((self.algorithm.updates > 0) | (not self.lost_critic), message, UsageError)
             names = [name for name, x in vars(self.algorithm).items() if name != "experience" and tensors_of(x)]
             source = self._in_eval_mode(names, {})
         return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))

@@ -1,6 +1,6 @@
 """Random tensor programs, and their results on each back end.
 
-    python tests/compiler/programs.py 10000        # a long run: eager against native code and C
+    python tests/compiler/programs.py 10000        # a long run: eager against native code, threads and C
 
 A program is a function of its seed: it draws operations while it runs, from shapes and dtypes alone, so it is the
 same program eagerly and under a tracer. Its floats stay small multiples of 1/8, on which sums are exact in any order;
@@ -13,7 +13,9 @@ import random
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -22,9 +24,13 @@ from pocketautograd import Tensor
 from pocketautograd.compiler.backends import native
 from pocketautograd.compiler.backends.c import HEADERS, print_c
 from pocketautograd.compiler.backends.llvm import print_llvm
+from pocketautograd.compiler.codegen import loops, regions
 from pocketautograd.compiler.codegen.loops import lower
 from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SCALAR, SSE
 from pocketautograd.compiler.frontend.trace import Tracer
+from pocketautograd.compiler.runtime import cache, schedule, team
+from pocketautograd.compiler.runtime.executable import Executable
+from pocketautograd.compiler.runtime.records import Plan
 
 TARGETS = [AVX512, AVX2, NEON, SSE]  # LLVM splits or widens any of them to fit this processor
 SIZES = [1, 1, 2, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 70]
@@ -319,6 +325,54 @@ def check_native(seeds):
         compare(seed, eager(seed), Traced(seed).native(target), target)
 
 
+@contextmanager
+def keen_threads():
+    """Divide every loop and share every region, however small, and keep the threads awake."""
+    changes = {
+        loops: {"LEAST_DIVISIBLE": 0},
+        regions: {"LEAST_CYCLES": 1},
+        schedule: {"LEAST_SHARE": 1, "LEAST_PART": 1, "LEAST_GAIN": 0, "LATENCY": 1, "TRANSFER": 0},
+        cache: {"_compiler_digest": lambda: b"keen"},
+    }
+    team.workers()
+    with ExitStack() as patches:
+        for module, values in changes.items():
+            patches.enter_context(mock.patch.multiple(module, **values))
+        yield
+
+
+def insist(executable):
+    """Have each region use its threads at the next call. Returns the plans."""
+    found = [plan for plans in executable.plans.values() for plan in plans.words if plan is not None]
+    for plan in found:
+        plan[Plan.timings] = plan[Plan.credit] = plan[Plan.usual] = 2**40
+    return found
+
+
+def check_threads(seeds, repeats=10):
+    """Returns how many times threads shared a region."""
+    shared = 0
+    for seed in seeds:
+        program, tracer = Program(seed), Tracer()
+        with tracer.active():
+            slots = [tracer.output(x).slot for x in program()]
+        with keen_threads():
+            executable = Executable(tracer)
+            run, start = executable.runner(), [(x.data, x.numpy()) for x in tracer.tensors if x is not None]
+            run()
+            compare(seed, eager(seed), [executable.arrays[slot] for slot in slots], "divided loops")
+            alone = [executable.arrays[slot].tobytes() for slot in slots]
+            with pa.threads(2 + seed % 3):
+                for _ in range(repeats):
+                    for live, first in start:
+                        live[...] = first
+                    run()
+                    assert [executable.arrays[slot].tobytes() for slot in slots] == alone, f"program {seed}, threads"
+                    plans = insist(executable)
+        shared += sum(plan[Plan.shared] for plan in plans)
+    return shared
+
+
 def check_c(seeds):
     traces = [Traced(seed) for seed in seeds]
     with tempfile.TemporaryDirectory() as folder:
@@ -336,5 +390,6 @@ if __name__ == "__main__":
     for first in range(0, total, 50):
         batch = range(first, min(first + 50, total))
         check_native(batch)
+        check_threads(batch)
         check_c(batch)
         print(f"{batch.stop} programs agree", flush=True)

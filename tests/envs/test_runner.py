@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pocketautograd import Tensor, jit, loop, zeros
+from pocketautograd import Tensor, arange, jit, loop, zeros
 from pocketenvs import CartPole, Runner, Snake
 
 
@@ -75,3 +75,25 @@ def test_seeds_streams_and_copies_share_no_start():
     assert len({value for runner in runners for value in runner.obs.numpy().ravel()}) == 4 * 4 * 4
     runners[0].reset(seed=1)
     assert runners[0].obs.tolist() == runners[2].obs.tolist()
+
+
+@pytest.mark.parametrize("ended", [[], [0], [69, 3], list(range(5, 22)), list(range(70))])
+def test_a_large_batch_restarts_just_the_copies_that_are_named(backend, ended):
+    runner, which = Runner(CartPole(), 70), np.isin(np.arange(70), ended)
+    runner.lengths.assign(9)
+    before = runner.obs.numpy()
+    jit(runner.restart)(Tensor(which))
+    after = runner.obs.numpy()
+    assert (after != before).any(axis=1).tolist() == (runner.lengths.numpy() == 0).tolist() == which.tolist()
+    assert len(np.unique(after, axis=0)) == 70
+    assert runner.simulator.observe(runner.values(), runner.rng).tolist() == after.tolist()
+
+
+def test_a_subclass_restarts_all_its_copies_together_unless_it_says_otherwise():
+    class Ranked(CartPole):
+        def reset(self, rng, n):
+            return {name: x * 0 + arange(n) for name, x in super().reset(rng, n).items()}
+
+    runner = Runner(Ranked(), 40)
+    runner.restart(arange(40) == 33)
+    assert runner.obs.numpy()[:, 0].tolist() == list(range(40))

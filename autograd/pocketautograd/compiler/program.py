@@ -20,6 +20,8 @@ class Program:
     and objects that hold all its changing Python state, where that is less than the function itself can reach.
     """
 
+    solo_seconds = 0.0  # that its calls take in all before they use threads, whose schedule takes time to make
+
     def __init__(self, function: Callable[..., Any], watch: Sequence[Any] | None = None, /, **buffers: Tensor) -> None:
         self._function, self.buffers = function, buffers
         self._roots = [function] if watch is None else watch
@@ -39,7 +41,7 @@ class Program:
             return eager
         if self.traced.results is not None:
             raise TypeError("a program returns nothing; assign its results to tensors made beforehand")
-        return Executable(self.traced.tracer).runner(eager)
+        return Executable(self.traced.tracer).runner(eager, self.solo_seconds)
 
     def background(self, threads: int) -> Background:
         """A way to `run` it on up to `threads` while the caller does something else. Close it after use."""

@@ -10,6 +10,8 @@ from pocketrl.learner import Learner
 
 TRUSTED.add("pocketrl")
 
+SOLO_SECONDS = 0.03  # a few times what scheduling the threads takes
+
 Functions = Mapping[str, Callable[[], None]]
 
 
@@ -41,6 +43,7 @@ class Programs(dict[str, Callable[[], None]]):
         if learning and edits.own_code and is_compiling():
             _require_all_saved(self._learner)
         self._programs[name] = program = Program(body, edits.roots(learning) if edits.expected else ())
+        program.solo_seconds = SOLO_SECONDS
         bare = program.run
         return self.setdefault(name, careful if edits.expected else bare)
 

@@ -224,12 +224,6 @@ class Observations:
             if run.values and (run.encoding != "scaled" or any(x.start <= run.columns.start < x.stop for x in in_bytes))
         ]
 
-    def pack(self, batch: Any) -> Tensor:
-        """n observations as checked rows [n, width]."""
-        rows = Tensor(self.write_batch(batch, lambda n: np.zeros((n, self.width), self.dtype)))
-        self.check(rows)
-        return rows
-
     def write_batch(self, batch: Any, room: Callable[[int], Array]) -> Array:
         """Pack a list of n observations, or a batch as a vector environment gives it, into the rows `room(n)`."""
         first, listed = batch, bool(self.leaves[0].path or self.items) and isinstance(batch, list | np.ndarray)

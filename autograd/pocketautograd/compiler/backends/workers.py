@@ -256,6 +256,7 @@ def _leader(w: _Writer, hire: Any, wake: Any, order: Any, wait: Any, perform: An
     def muster(team: Any, width: Any) -> Any:
         """Start or wake the threads that aren't ready for an order, and return how many those are."""
         missing = w.code.alloca(_WORD)
+        w.leave(w.clock(), "<", w.get(team, Seat.opening), 1)
         w.code.store(_word(0), missing)
         with w.count(1, width) as number:
             seat = w.seat(team, number)

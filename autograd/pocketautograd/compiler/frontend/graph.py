@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NoReturn
 
 from pocketautograd.dtypes import BOOL, DType, Shape
@@ -74,15 +75,16 @@ class Graph:
 
     def __str__(self) -> str:
         """Everything that the compiled code depends on, so that this text can key the cache."""
-        lines = [f"{v.name}: {v.dtype.name}{list(v.shape)}" for v in self.variables]
+        lines = [f"{v.name}: {_type(v.dtype, v.shape)}" for v in self.variables]
         numbers: dict[Node, int] = {}
 
         def show(block: Block, indent: str) -> None:
             for node in block.nodes:
                 numbers[node] = len(numbers)
                 parts = [f"%{numbers[arg]}" for arg in node.args] + [f"{k}={v!r}" for k, v in node.params.items()]
-                kind = f"{node.dtype.kind}{node.dtype.itemsize * 8}{list(node.shape)}"
-                lines.append(f"{indent}%{numbers[node]} = {node.op}({', '.join(parts)}): {kind}")
+                lines.append(
+                    f"{indent}%{numbers[node]} = {node.op}({', '.join(parts)}): {_type(node.dtype, node.shape)}"
+                )
                 for position, body in enumerate(node.bodies):
                     if position:
                         lines.append(f"{indent}otherwise")
@@ -90,3 +92,8 @@ class Graph:
 
         show(self.body, "")
         return "\n".join(lines)
+
+
+@lru_cache(4096)
+def _type(dtype: DType, shape: Shape) -> str:
+    return f"{dtype.kind}{dtype.itemsize * 8}{list(shape)}"

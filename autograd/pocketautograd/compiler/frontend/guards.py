@@ -22,13 +22,14 @@ _RANDOM = (
     "draw from a pocketautograd.Generator (a Simulator's `rng`), or pass the value in"
 )
 training_flags = operator.attrgetter("requires_grad", "_hooks")
+_SLOW_CHECKS = 16  # which take about as long as preparing the quick one
 
 
 class Guard:
     """The present state of all that `roots` can reach, and whether the tensors in `trained` take gradients."""
 
     def __init__(self, roots: Iterable[Any], trained: Sequence[Tensor] = ()) -> None:
-        reach = Reach(*roots)
+        reach, self._asked = Reach(*roots), 0
         self.watches, self.opaque, self.iterates, self.reads = reach.watches, reach.opaque, reach.iterates, reach.reads
         self.makes_generators = not reach.names.isdisjoint(("default_rng", "Random", "RandomState"))
         if trained:
@@ -41,7 +42,8 @@ class Guard:
             cause = f"{self.opaque!r} is too large or too far outside Python to be checked for changes"
             warnings.warn(f"{cause}, so the code that uses it is traced at each call, which is slow", stacklevel=1)
             return False
-        return self.identical() or not any(map(_changed, self.watches))
+        self._asked += 1
+        return (self._asked > _SLOW_CHECKS and self.identical()) or not any(map(_changed, self.watches))
 
     @cached_property
     def identical(self) -> Callable[[], bool]:

@@ -108,11 +108,17 @@ def fuse(items: list[Step | Control]) -> list[Group | Control]:
     return fused[::-1]
 
 
+def _transposes(step: Step) -> bool:
+    """Whether it is a copy that would move whole blocks, in a kernel of its own."""
+    strides = step.inputs[0].strides
+    return step.op == "copy" and len(strides) > 1 and step.out.strides[-1] == strides[-2] == 1 < strides[-1]
+
+
 def _join(step: Step, fused: list[Group | Control], limit: int, shared: bool) -> int:
     """Put `step` in a group that runs no later than `fused[limit]`, and return its place."""
     assert isinstance(step.out.source, Buffer)
     small = math.prod(step.out.shape) <= _SMALL
-    places = [limit] if limit >= 0 else []
+    places = [limit] if limit >= 0 and (small or not _transposes(step)) else []
     if step.op != "matmul" and (small or step.out.source.mutable):
         places += range(len(fused) - 1, max(limit, len(fused) - 1 - (_LOOK_AHEAD if small else 1)), -1)
     for place in places:

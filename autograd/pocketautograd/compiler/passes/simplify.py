@@ -25,7 +25,7 @@ from pocketautograd.compiler.passes.steps import (
 )
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.elementwise import COMPARISONS
-from pocketautograd.primitives import CAST, OPS, Spans
+from pocketautograd.primitives import CAST, OPS, Spans, broadcast_shapes
 
 
 def simplify(graph: Graph, target: Target) -> list[Step | Control]:
@@ -136,13 +136,18 @@ class _Simplifier:
     def map(self, op: str, *inputs: View, dtype: DType | None = None) -> View:
         """An elementwise result. It is computed once along any axis on which no input varies."""
         dtype = dtype or (BOOL if op in COMPARISONS else inputs[-1].dtype)
-        shape = np.broadcast_shapes(*(view.shape for view in inputs))
+        shape = broadcast_shapes(*[view.shape for view in inputs])
         views = [view.broadcast(shape) for view in inputs]
         if (folded := _fold(op, views, dtype)) is not None:
             return folded
         needed = tuple(size if any(view.strides[i] for view in views) else 1 for i, size in enumerate(shape))
         order = _memory_order(views, needed)
-        views = [view._replace(shape=needed).permuted(order) for view in views]
+        views = [View(view.source, needed, view.strides, view.offset).permuted(order) for view in views]
+        if order != sorted(order) and self.target.lanes > 1:  # a transposition by blocks beats a load for each lane
+            views = [
+                self.copy(view) if view.strides[2] == 1 < view.strides[3] and view.strides[0] else view
+                for view in views
+            ]
         key = self.key(op, dtype, *views)
         if key not in self.known:
             self.known[key] = self.emit(op, self.temporary(views[0].shape, dtype), *views)

@@ -61,12 +61,15 @@ class View(NamedTuple):
 
     def broadcast(self, shape: Shape) -> View:
         """This view, repeated to fill `shape`."""
+        if shape == self.shape and 1 not in shape:
+            return self
         kept = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return View(self.source, shape, (0,) * (len(shape) - len(kept)) + kept, self.offset)
 
     def permuted(self, axes: Sequence[int]) -> View:
         """This view's `axes`, in that order. An axis that is left out stays at its first position."""
-        return self._replace(shape=tuple(self.shape[i] for i in axes), strides=tuple(self.strides[i] for i in axes))
+        source, shape, strides, offset = self
+        return View(source, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), offset)
 
     def reshaped(self, shape: Shape) -> View | None:
         """The same elements as `shape`, if strides can express that."""

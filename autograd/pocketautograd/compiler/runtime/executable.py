@@ -9,6 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable
 from importlib import import_module
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -72,8 +73,8 @@ class Executable:
         error, message = self._errors[code - 1]
         raise error(message)
 
-    def runner(self, traced: Callable[[], Any] | None = None) -> Callable[[], None]:
-        """The cheapest way to run it. Inside another trace, `traced` runs instead."""
+    def runner(self, traced: Callable[[], Any] | None = None, solo: float = 0) -> Callable[[], None]:
+        """The cheapest way to run it. Inside another trace, `traced` runs instead. No threads for `solo` seconds."""
         native, table, ran = self._code.run, ctypes.c_void_p(ctypes.addressof(self.table)), self._ran
 
         def run() -> None:
@@ -85,6 +86,12 @@ class Executable:
                 self._fail(code)
 
         def run_with_team() -> None:
+            nonlocal solo
+            if solo > 0:
+                began = perf_counter()
+                run()
+                solo -= perf_counter() - began
+                return
             if modes.team is not self._team:
                 self._join(modes.team)
             run()
@@ -104,7 +111,7 @@ class Executable:
 
     def _join(self, team: Team | None) -> None:
         words: list[Array | None] = [None] * (1 + self._code.regions)
-        if team is not None and team.size > 1:
+        if team is not None and team.size > 1 and self._code.regions:
             from pocketautograd.compiler.runtime.plans import Plans
 
             if team.size not in self.plans:

@@ -30,6 +30,7 @@ class Seat(IntEnum):
     lock = auto()  # held, so that taking it sleeps
     patience = auto()  # ticks to spin before it sleeps
     seen = 3 * LINE  # orders; or in the first seat, the next `base`
+    opening = auto()  # in the first seat, the tick from which threads may be started
     size = 4 * LINE
 
 

@@ -52,7 +52,9 @@ def schedule(tasks: list[Task], threads: int, holders: Holders) -> Schedule | No
     total = sum(task.cycles for task in tasks)
     width, best = min(threads, total // LEAST_SHARE), None
     while width > 1:
-        trial = min((_Dealer(tasks, width, holders).deal(x) for x in (1, math.inf)), key=lambda found: found.cycles)
+        trial = min(
+            (_Dealer(tasks, width, holders).deal(x) for x in (1, 1.2, math.inf)), key=lambda found: found.cycles
+        )
         if best is not None and trial.cycles > best.cycles * LEAST_GAIN:
             break
         best, width = trial, (width + 1) // 2

@@ -14,14 +14,13 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pocketautograd.compiler.runtime.records import MOST_THREADS, Seat
 from pocketautograd.dtypes import INT64, Array
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes
 
 PATIENCE = 200e-6  # seconds that a thread spins before it sleeps: a few times what waking it takes
+DELAY = 1e-3  # seconds that a team exists before it starts threads: ten times what starting and ending one takes
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _WORD = ctypes.c_int64
@@ -64,13 +63,15 @@ def threads(count: int | None = None) -> Iterator[int]:
         count = min(cores(), (asked.isdecimal() and int(asked)) or MOST_THREADS)
     if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
         raise ValueError(f"the number of threads must be a whole number from 1, or None; got {count!r}")
-    outer, team = modes.team, Team(min(int(count), MOST_THREADS))
+    size, outer = min(int(count), MOST_THREADS), modes.team
+    team = _unused.pop(size, None) or Team(size)
     try:
+        team.open()
         modes.team = team
-        yield team.size
+        yield size
     finally:
         modes.team = outer
-        team.disband()
+        team.disband() if team.has_threads() else _unused.setdefault(size, team)
 
 
 class Workers:
@@ -84,7 +85,8 @@ class Workers:
         self.run, self.check = code.address("run"), code.address("check")
         self.attend = ctypes.CFUNCTYPE(_WORD, _WORD)(code.address("attend"))
         self.launch, self.dismiss = (ctypes.PYFUNCTYPE(_WORD, _WORD)(code.address(x)) for x in ("launch", "dismiss"))
-        clock, rates = ctypes.PYFUNCTYPE(_WORD)(code.address("clock")), []
+        self.clock = clock = ctypes.PYFUNCTYPE(_WORD)(code.address("clock"))
+        rates = []
         for _ in range(3):
             first, began = clock(), time.perf_counter()
             while (now := time.perf_counter()) < began + 50e-6:
@@ -96,9 +98,13 @@ class Workers:
 workers = cache(Workers)
 
 
+@cache
+def _lock_function(name: str, arity: int) -> Any:
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * arity)((f"PyThread_{name}_lock", ctypes.pythonapi))
+
+
 def _locks(name: str, *arguments: int) -> Any:
-    function = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * len(arguments))
-    return function((f"PyThread_{name}_lock", ctypes.pythonapi))(*arguments)
+    return _lock_function(name, len(arguments))(*arguments)
 
 
 class Team:
@@ -106,6 +112,15 @@ class Team:
 
     def __init__(self, size: int, *, guest: bool = False) -> None:
         self.size, self._guest = size, guest
+
+    def open(self) -> None:
+        """Let it start threads, after `DELAY`."""
+        if "seats" in vars(self):
+            self.seats[0, Seat.opening] = workers().clock() + int(DELAY * workers().ticks_per_second)
+
+    def has_threads(self) -> bool:
+        """Whether it has started any."""
+        return "seats" in vars(self) and any(self.seats[:, Seat.hired].tolist())
 
     def disband(self) -> None:
         """End its threads, for good."""
@@ -124,10 +139,10 @@ class Team:
         return seats
 
     def _furnish(self, seats: Array) -> None:
-        seats[...] = 0
-        seats[:, Seat.number], seats[:, Seat.team] = np.arange(self.size), address(seats)
-        seats[:, Seat.patience], seats[1, Seat.hired] = PATIENCE * workers().ticks_per_second, self._guest
-        for seat in seats:
+        seats[...], rate, team = 0, workers().ticks_per_second, address(seats)
+        seats[1, Seat.hired], seats[0, Seat.opening] = self._guest, workers().clock() + int(DELAY * rate)
+        for number, seat in enumerate(seats):
+            seat[Seat.number], seat[Seat.team], seat[Seat.patience] = number, team, PATIENCE * rate
             seat[Seat.lock] = lock = _locks("allocate")
             _locks("acquire", lock, 0)
 
@@ -135,8 +150,9 @@ class Team:
 def _disband(seats: Array) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(seats))  # Ctrl-C mustn't free them under a thread
     for seat in seats[1:]:
-        workers().dismiss(address(seat))
-    while seats[:, Seat.running].any():
+        if seat[Seat.running]:
+            workers().dismiss(address(seat))
+    while any(seats[:, Seat.running].tolist()):
         time.sleep(1e-5)
     for lock in seats[:, Seat.lock].tolist():
         _locks("release", lock)
@@ -150,6 +166,7 @@ def _after_fork() -> None:
         team._furnish(team.seats)
 
 
+_unused: dict[int, Team] = {}  # by size: making one takes as long as a short block
 _teams: weakref.WeakSet[Team] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
