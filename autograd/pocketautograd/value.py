@@ -21,7 +21,7 @@ _PLAIN: dict[str, Callable[..., float]] = {"add": operator.add, "sub": operator.
 _PLAIN |= {"neg": operator.neg, "relu": lambda x: 0.0 if x < 0 else x}
 # Likewise, these have derivatives that can't raise, and need nothing of their namespace but `where`.
 _PLAIN_RULES = {op: _RULES[op] for op in (*_PLAIN, "abs", "tanh", "sigmoid", "exp", "maximum", "minimum")}
-_FLOATS = SimpleNamespace(where=lambda condition, a, b: a if condition else b)
+_FLOATS = SimpleNamespace(where=lambda condition, a, b: a if condition else b, pow=operator.pow)
 
 
 def _power(a: float, b: float) -> float:

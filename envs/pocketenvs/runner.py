@@ -118,7 +118,7 @@ class Runner(Stateful):
             state, nothing = self.simulator.reset(self.rng, some.n), zeros((some.n,), np.int64)
             obs, mask = self._observe(state), self.simulator.mask(_copied(state))
             for variable, value in self._pair(state, obs, mask, nothing, nothing):
-                some.put(variable, value)
+                some.scatter(variable, value)
 
         for_copies(which, begin, apart=self.simulator.interchangeable)
 

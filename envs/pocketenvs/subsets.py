@@ -18,11 +18,11 @@ class Subset(NamedTuple):
     wanted: Tensor
     rows: Tensor | None = None
 
-    def take(self, values: Tensor) -> Tensor:
+    def gather(self, values: Tensor) -> Tensor:
         """Their part of `values` (copies, ...)."""
         return values if self.rows is None else values[self.rows]
 
-    def put(self, variable: Tensor, values: Tensor) -> None:
+    def scatter(self, variable: Tensor, values: Tensor) -> None:
         """Assign their part of `variable` from `values` (n, ...)."""
         if self.rows is None:
             variable.assign(choose(self.wanted, values, variable))

@@ -10,6 +10,7 @@ import pytest
 from pocketautograd import Generator, nn, optim
 from pocketautograd.compiler.backends import native
 from pocketautograd.compiler.backends.llvm import print_llvm
+from pocketautograd.compiler.backends.workers import print_workers
 from pocketautograd.compiler.codegen.loops import lower
 
 TOOLS = ("aarch64-linux-gnu-gcc", "qemu-aarch64")
@@ -53,7 +54,9 @@ def test_neon_agrees_with_eager(programs, tmp_path):
     arenas, names = [], [f"run{i}" for i in range(len(cases))]
     for name, (trace, _) in zip(names, cases, strict=True):
         program = lower(trace.graph, ARM.target)
-        text = print_llvm(program, len(trace.tensors), 128).replace("@run(", f"@{name}(")
+        text = (
+            print_llvm(program, len(trace.tensors), 128).replace("@run(", f"@{name}(").replace("@kernel", f"@{name}_")
+        )
         (tmp_path / f"{name}.o").write_bytes(native.assemble(text, ARM))
         arenas.append(np.zeros(program.arenas[None], np.uint8))
     declarations = "".join(f"int {name}(void **);\n" for name in names)
@@ -67,3 +70,9 @@ def test_neon_agrees_with_eager(programs, tmp_path):
         reply = subprocess.run([TOOLS[1], tmp_path / "main"], input=request, capture_output=True, check=True).stdout
         results = [np.ndarray(arrays[i].shape, arrays[i].dtype, reply, sum(sizes[:i])) for i in trace.outputs]
         programs.compare(trace.seed, expected, results, "NEON")
+
+
+def test_the_threads_read_a_clock_that_programs_may_read_on_arm():
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    assert "CNTVCT_EL0" in native.assemble(print_workers(ARM.triple), ARM, readable=True)

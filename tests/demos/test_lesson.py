@@ -30,9 +30,9 @@ def arrows_lead_to_the_goal(survey):
 
 def test_it_learns_in_about_twenty_seconds_and_relearns_an_edit_with_no_recompile(monkeypatch):
     lesson = Lesson(GridWorld(MAZE), steps=20_000)
-    monkeypatch.setattr(trace.Tracer, "__init__", lambda *_: pytest.fail("traced after the lesson was built"))
     survey = Survey(lesson.world, lesson.agent)
     assert not arrows_lead_to_the_goal(survey)
+    monkeypatch.setattr(trace.Tracer, "__init__", lambda *_, **__: pytest.fail("traced after the first frame"))
     assert run(lesson) == pytest.approx(SECONDS, rel=0.1)
     assert arrows_lead_to_the_goal(survey)
     assert survey.values[2, 3] > survey.values[0, 0] > 0

@@ -102,9 +102,9 @@ class Snake(Simulator):
         food = state["food"] + 0
 
         def place_food(some: Subset) -> None:
-            free = (some.take(body) == 0).astype(np.int32)
-            skipped = rng.integers(maximum(self.size**2 - some.take(length), 1), some.n)
-            some.put(food, where(some.take(won), -1, (free.cumsum(axis=1) <= skipped[:, None]).sum(axis=1)))
+            free = (some.gather(body) == 0).astype(np.int32)
+            skipped = rng.integers(maximum(self.size**2 - some.gather(length), 1), some.n)
+            some.scatter(food, where(some.gather(won), -1, (free.cumsum(axis=1) <= skipped[:, None]).sum(axis=1)))
 
         for_copies(ate, place_food)
         hunger = where(ate, 0, state["hunger"] + 1)
