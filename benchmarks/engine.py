@@ -41,6 +41,7 @@ def race(calls, **rivals):
     for _ in range(ROUNDS + 1):
         for name, function in rivals.items():
             gc.collect()
+            gc.freeze()  # or its collections would pay for scanning PyTorch's modules
             start = time.process_time()
             for _ in range(calls):
                 function()
@@ -124,7 +125,6 @@ def speed(title, ours, theirs, target):
 
 def main():
     torch.set_num_threads(1)
-    gc.freeze()  # or micrograd's collections would pay for scanning PyTorch's modules
     met = []
     for inputs, sizes in SCALARS:
         ours, theirs = scalar.MLP(inputs, sizes, "relu", seed=0), micrograd.nn.MLP(inputs, sizes)
