@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pocketautograd import threads
     from pocketrl.agent import Agent
-    from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, load, make_agent
+    from pocketrl.agents import AGENTS, DQN, PPO, REINFORCE, SAC, StreamAC, load, make_agent
     from pocketrl.errors import CheckpointError, Diverged, SettingError, UsageError
     from pocketrl.loops.episodes import Episode
     from pocketrl.loops.evaluation import Evaluation
@@ -26,6 +26,7 @@ __all__ = [
     "History",
     "Progress",
     "SettingError",
+    "StreamAC",
     "UsageError",
     "load",
     "make_agent",
@@ -37,7 +38,7 @@ _MODULES = {
     "pocketautograd": ("threads",),
     "pocketrl.errors": ("CheckpointError", "Diverged", "SettingError", "UsageError"),
     "pocketrl.agent": ("Agent",),
-    "pocketrl.agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "load", "make_agent"),
+    "pocketrl.agents": ("AGENTS", "DQN", "PPO", "REINFORCE", "SAC", "StreamAC", "load", "make_agent"),
     "pocketrl.loops.evaluation": ("Evaluation",),
     "pocketrl.loops.episodes": ("Episode",),
     "pocketrl.loops.history": ("History", "Progress"),

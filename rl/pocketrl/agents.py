@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pocketrl.agent import Agent
-from pocketrl.algorithms import DQNAlgorithm, PPOAlgorithm, REINFORCEAlgorithm, SACAlgorithm
+from pocketrl.algorithms import DQNAlgorithm, PPOAlgorithm, REINFORCEAlgorithm, SACAlgorithm, StreamAlgorithm
 from pocketrl.environments import inspect
 from pocketrl.errors import UsageError, unknown
 from pocketrl.files import checkpoint
@@ -39,8 +39,14 @@ class REINFORCE(Agent):
     algorithm = REINFORCEAlgorithm
 
 
+class StreamAC(Agent):
+    """A streaming actor-critic, for any actions. Reach for it where there is no room for replay, as on a small board."""
+
+    algorithm, name = StreamAlgorithm, "stream"
+
+
 # An environment with no preset gets the first of these that takes its actions.
-AGENTS: dict[str, type[Agent]] = {agent.name: agent for agent in (DQN, SAC, PPO, REINFORCE)}
+AGENTS: dict[str, type[Agent]] = {agent.name: agent for agent in (DQN, SAC, PPO, REINFORCE, StreamAC)}
 
 
 def agent_class(agent: str | type[Agent]) -> type[Agent]:

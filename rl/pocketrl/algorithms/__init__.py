@@ -7,6 +7,7 @@ from pocketrl.algorithms.on_policy import OnPolicy, RolloutSettings
 from pocketrl.algorithms.ppo import PPOAlgorithm, PPOSettings
 from pocketrl.algorithms.reinforce import REINFORCEAlgorithm, REINFORCESettings
 from pocketrl.algorithms.sac import SACAlgorithm, SACSettings
+from pocketrl.algorithms.stream import StreamAlgorithm, StreamSettings
 from pocketrl.experience.replay import ReplayBatch
 from pocketrl.experience.rollout import RolloutBatch
 from pocketrl.networks.distributions import Categorical, ClippedGaussian, Distribution, Gaussian, SquashedGaussian
@@ -33,5 +34,7 @@ __all__ = [
     "SACAlgorithm",
     "SACSettings",
     "SquashedGaussian",
+    "StreamAlgorithm",
+    "StreamSettings",
     "setting",
 ]

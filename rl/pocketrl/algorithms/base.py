@@ -24,6 +24,7 @@ from pocketrl.spaces.scaling import RewardStatistics
 M = TypeVar("M")
 
 LR_FLOOR = 0.1
+CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
 DIVERGED = "training diverged to a NaN or an infinity; try a lower lr"
 
 
@@ -142,13 +143,15 @@ class Algorithm(Stateful):
             sound = sound & optim.clip_grad_norm(optimizer.parameters, settings.max_grad_norm).isfinite()
         check(sound, DIVERGED, Diverged)
         if optimizer in self._optimizers:
-            halflife = settings.lr_halflife
-            rate = settings.lr * where(halflife > 0, maximum(halflife / (halflife + self.steps), LR_FLOOR), 1)
-            if any(parameter is self.network.parameters()[0] for parameter in optimizer.parameters):
-                # A trained actor would run after a new critic's errors faster than the critic can mend them.
-                rate = rate * where(self.updates < self.critic_warmup, self.updates / self.critic_warmup, 1) ** 3
-            optimizer.lr = rate
+            optimizer.lr = self.learning_rate(any(x is self.network.parameters()[0] for x in optimizer.parameters))
         optimizer.step()
+
+    def learning_rate(self, acting: bool) -> Tensor:
+        """By the settings `lr` and `lr_halflife`, for the `acting` network or for another."""
+        halflife, warmup = self.settings.lr_halflife, self.critic_warmup
+        rate: Tensor = self.settings.lr * where(halflife > 0, maximum(halflife / (halflife + self.steps), LR_FLOOR), 1)
+        # A trained actor would run after a new critic's errors faster than the critic can mend them.
+        return rate * where(self.updates < warmup, self.updates / warmup, 1) ** 3 if acting else rate
 
     def exploration_decay(self) -> Tensor:
         """Falls from 1 to 0 over the setting `explore_steps`."""
@@ -181,6 +184,9 @@ class Algorithm(Stateful):
             self.rewards.add(step.reward, step.valid)
             # While the scaling is held, so are its statistics, or it would jump afterwards.
             when(self.updates >= self.critic_warmup, lambda: self._features.add(step.obs, streams.length, step.valid))
+
+    def start_new_critic(self) -> None:
+        """Prepare for a trained actor beside a critic that knows nothing."""
 
     def due(self) -> Tensor:
         """How many calls of `improve` are owed: an int64 scalar."""

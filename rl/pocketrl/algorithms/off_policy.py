@@ -5,7 +5,7 @@ from typing import Any
 
 from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
-from pocketrl.algorithms.base import Algorithm
+from pocketrl.algorithms.base import CRITIC_WARMUP, Algorithm
 from pocketrl.experience.frames import FrameReplay
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
 from pocketrl.experience.table import Packing, row_bytes, transition_columns
@@ -82,6 +82,9 @@ class OffPolicy(Algorithm):
         super().store(step, streams)
         credit = replay.credit + maximum(replay.count - maximum(before, self.settings.warmup), 0)
         replay.credit.assign(minimum(credit, max(BACKLOG, len(step.reward)) * self.settings.train_every))
+
+    def start_new_critic(self) -> None:
+        self.critic_warmup.assign(CRITIC_WARMUP * (self.actions.box is not None))
 
     def due(self) -> Tensor:
         owed: Tensor = self.experience.credit // self.settings.train_every

@@ -12,16 +12,13 @@ from pocketrl.experience.rollout import Rollout, RolloutBatch, SequenceRollout
 from pocketrl.experience.table import transition_columns
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.networks import factory
-from pocketrl.networks.distributions import Categorical, ClippedGaussian, Joint
+from pocketrl.networks.distributions import Categorical, ClippedGaussian, Joint, first_log_std, stochastic_policy
 from pocketrl.networks.memory import Recurrent
 from pocketrl.settings import Settings, setting
-from pocketrl.spaces.actions import Mixed, MultiDiscrete
 from pocketrl.spaces.scaling import Moments
 
 EARLY_ENTROPY = 25  # times the setting: without it, a policy settles on avoiding harm before it has seen any reward
-FIRST_LOG_STD = -0.5  # of coded actions, which run from -1 to 1
 MEMORY_SPAN = 100  # steps: the longest that a new GRU's units remember
-LOG_STD = (-5.0, 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,14 +65,14 @@ class OnPolicy(Algorithm):
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs, output_gain=0.01)
-        self.critic, self.returns, self.log_std = self.make_network(self.inputs, 1), Moments(()), None
+        self.critic, self.returns = self.make_network(self.inputs, 1), Moments(())
+        self.log_std = first_log_std(self.actions)
         parameters = [
             *self.network.parameters(),
             *self.critic.parameters(),
             *(self.core.parameters() if self.core else ()),
         ]
-        if self.actions.box is not None:
-            self.log_std = nn.Parameter(np.full(self.actions.box.shape, FIRST_LOG_STD, np.float32))
+        if self.log_std is not None:
             parameters.append(self.log_std)
         self.optimizer = self.make_optimizer(parameters)
 
@@ -84,16 +81,7 @@ class OnPolicy(Algorithm):
         return super().members() | own
 
     def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical | ClippedGaussian | Joint:
-        outputs, actions, width = self.network(obs), self.actions, self.actions.mask_width
-        parts: list[Any] = []
-        if width:
-            logits, choices = outputs[:, :width].masked(mask), getattr(actions, "choices", actions)
-            parts.append(Categorical(choices.split(logits, -1e30) if isinstance(choices, MultiDiscrete) else logits))
-        if (box := actions.box) is not None and self.log_std is not None:
-            # Once rounded, a Gaussian much narrower than one step would no longer have the density that it claims.
-            least = np.float32(np.where(box.whole, np.log(0.5 / box.radius), LOG_STD[0]))
-            parts.append(ClippedGaussian(outputs[:, width:], self.log_std.clip(least, LOG_STD[1]), box))
-        return Joint(parts[0], parts[1], actions) if isinstance(actions, Mixed) else parts[0]
+        return stochastic_policy(self.network(obs), self.log_std, self.actions, mask)
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         """What the actor climbs [n], given the present log-probabilities of the batch's actions."""

@@ -37,7 +37,8 @@ EnvName = Annotated[
 AgentName = Annotated[
     str | None,
     Parameter(
-        metavar="NAME", help="dqn, reinforce, ppo, sac, or your own my_module:TD3. By default, one that suits ENV."
+        metavar="NAME",
+        help="dqn, reinforce, ppo, sac, stream, or your own my_module:TD3. By default, one that suits ENV.",
     ),
 ]
 OwnAgent = Annotated[str | None, Parameter(metavar="MODULE:NAME", help="The agent's class, if it is your own.")]

@@ -21,7 +21,6 @@ from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import LARGEST
 
-CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
 _KEPT_WITH_A_POLICY = re.compile(
     r"steps|(other_)?statistics\.(?!.*epoch)|rewards\."
 )  # so that it can be trained further
@@ -93,7 +92,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     if header["policy_only"]:
         learner.adopt_weights()
         learner.lost_critic = True
-        learner.algorithm.critic_warmup.assign(CRITIC_WARMUP * (box is not None and learner.experience.overwrites))
+        learner.algorithm.start_new_critic()
     else:
         _check_experience(learner)
     if learner.edits.expected:

@@ -4,14 +4,16 @@
 """
 
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from pocketautograd import Generator, Tensor, concatenate, where
+from pocketautograd import Generator, Tensor, concatenate, nn, where
 from pocketrl.spaces import actions
 
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+FIRST_LOG_STD = -0.5  # of coded actions, which run from -1 to 1
+LOG_STD = (-5.0, 1.0)
 
 
 class Distribution(Protocol):
@@ -124,6 +126,28 @@ class Joint:
     def entropy(self) -> Tensor:
         """Of each row: [n], in nats."""
         return self.choices.entropy() + self.quantities.entropy()
+
+
+def first_log_std(space: actions.Actions) -> Tensor | None:
+    """The parameter that `stochastic_policy` needs, if any of the actions are quantities."""
+    return None if space.box is None else nn.Parameter(np.full(space.box.shape, FIRST_LOG_STD, np.float32))
+
+
+def stochastic_policy(
+    outputs: Tensor, log_std: Tensor | None, space: actions.Actions, mask: Tensor | None
+) -> Categorical | ClippedGaussian | Joint:
+    """The distribution whose logits, and then means, are `outputs` [n, outputs]."""
+    width, parts = space.mask_width, list[Any]()
+    if width:
+        logits, choices = outputs[:, :width].masked(mask), getattr(space, "choices", space)
+        parts.append(
+            Categorical(choices.split(logits, -1e30) if isinstance(choices, actions.MultiDiscrete) else logits)
+        )
+    if (box := space.box) is not None and log_std is not None:
+        # Once rounded, a Gaussian much narrower than one step would no longer have the density that it claims.
+        least = np.float32(np.where(box.whole, np.log(0.5 / box.radius), LOG_STD[0]))
+        parts.append(ClippedGaussian(outputs[:, width:], log_std.clip(least, LOG_STD[1]), box))
+    return Joint(parts[0], parts[1], space) if isinstance(space, actions.Mixed) else parts[0]
 
 
 def _per_row(x: Tensor) -> Tensor:
