@@ -1,10 +1,10 @@
 """`Agent`: what a user calls. It holds a learner, and the loops that drive it."""
 
 import math
+import pathlib
 import secrets
 import sys
 import warnings
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -32,6 +32,7 @@ from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
 from pocketrl.loops.training import Callback, Run
+from pocketrl.loops.visits import remembered, visited
 from pocketrl.networks.factory import FORM, Factory
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
@@ -378,17 +379,55 @@ class Agent:
         for name in changes.keys() - kept.keys():
             warnings.warn(f"{name} was set by hand and isn't plain data, so set it again after loading", stacklevel=2)
 
-    def export(self, path: Path, to: str | None = None, learner: bool = False, **options: Any) -> "Export":
-        """Write the policy as C or ONNX (by default, by the suffix) or, with `learner`, the whole learner as C.
+    def export(
+        self,
+        path: Path,
+        to: str | None = None,
+        learner: bool = False,
+        *,
+        int8: bool = False,
+        env: Any = None,
+        env_args: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> "Export":
+        """Write the policy or, with `learner`, the whole learner: `to` c, onnx, web, library or arduino.
 
-        The options are `prefix`, `mask`, `temperature`, `doubles` and `ram`, and settings of the exported learner.
-        Print the result for the files written and the memory they need.
+        By default, the suffix of `path` says which. `int8` rounds the policy, judged by episodes in `env`. The options
+        are `prefix`, `mask`, `temperature`, `doubles`, `target` and `ram`, and settings of the exported learner.
+        Print the result for the files written and what they need.
         """
         from pocketrl.export.writing import export
 
+        if not int8 and (env is not None or env_args):
+            raise UsageError("An export needs an environment only for --int8 (in Python, int8=True).")
         with self._lock:
-            title = self.name.upper(), self.env_name
-            return export(self._learner, title, path, to, learner, **options)
+            title, rounding = (self.name.upper(), self.env_name), partial(self._rounded, env, env_args)
+            return export(self._learner, title, path, to, learner, rounding if int8 else None, **options)
+
+    def imported(self, state: Path | bytes) -> Self:
+        """A new agent with all that a device has learned: from its stored `state`, and the agent that was exported."""
+        from pocketrl.export.stored import imported
+
+        given = isinstance(state, bytes | bytearray | memoryview)
+        data = bytes(state) if given else pathlib.Path(state).expanduser().read_bytes()  # type: ignore[arg-type]
+        with self._lock, checkpoint.loading("the state" if given else state, own_code=False):  # type: ignore[arg-type]
+            header, arrays = imported(data, self._learner)
+            twin = self._restore(
+                snapshot.Snapshot(header | {"env": None, "world": None}, arrays), self._learner.factory, True
+            )
+        twin._attachment.follow(self._attachment)
+        return twin
+
+    def _rounded(self, env: Any, env_args: Mapping[str, Any] | None) -> tuple[Learner, str]:
+        """An environment that nobody named is played in only if it is known to be no real machine."""
+        from pocketrl.export.quantization import EPISODES, quantized
+
+        if env is None and not env_args and not self._attachment.is_simulated():
+            return quantized(self._learner, remembered(self._learner), None)
+        with self._attachment.lend(env, env_args) as lent:
+            seed = derived_seed(self.seed, "rounding")
+            states = visited(self._learner, lent, derived_seed(self.seed, "calibration"))
+            return quantized(self._learner, states, lambda x: evaluate(x, lent, EPISODES, seed, None, 0).returns)
 
     def _attach(self, env: Any, env_args: Mapping[str, Any] | None) -> Any:
         with self._lock:
@@ -425,8 +464,7 @@ class Agent:
     def _copy(self, *, policy_only: bool = False) -> Self:
         with self._lock:
             twin = self._restore(self._snapshot(policy_only), self._learner.factory, self._attachment.trusted)
-        ours, theirs = self._attachment, twin._attachment
-        (theirs.name, theirs.args), theirs.given, theirs.lender = ours.identity(), ours.given, weakref.ref(ours)
+        twin._attachment.follow(self._attachment)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pocketrl.agent import Agent
 from pocketrl.algorithms import DQNAlgorithm, PPOAlgorithm, REINFORCEAlgorithm, SACAlgorithm, StreamAlgorithm
+from pocketrl.algorithms.stream import FINE_TUNING
 from pocketrl.environments import inspect
 from pocketrl.errors import UsageError, unknown
 from pocketrl.files import checkpoint
 from pocketrl.imports import users_callable
+from pocketrl.loops.distillation import distil
 from pocketrl.networks.factory import Factory
 from pocketrl.presets import presets_for
 from pocketrl.spaces.actions import actions_of
@@ -40,9 +42,29 @@ class REINFORCE(Agent):
 
 
 class StreamAC(Agent):
-    """A streaming actor-critic, for any actions. Reach for it where there is no room for replay, as on a small board."""
+    """A streaming actor-critic, for any actions. Reach for it where replay has no room, as on a small board."""
 
     algorithm, name = StreamAlgorithm, "stream"
+
+    @classmethod
+    def from_agent(
+        cls, teacher: Agent, env: Any = None, *, env_args: Mapping[str, Any] | None = None, **options: Any
+    ) -> Self:
+        """One that starts by acting as `teacher` does, and then learns gently.
+
+        Both play some 120,000 steps in `env`: by default, the teacher's own. `options` are those of the constructor.
+        """
+        if getattr(teacher.settings, "recurrent", False):
+            raise UsageError("StreamAC has no GRU, so it can't follow a recurrent agent; train one with frames=.")
+        seeing = {name: getattr(teacher.settings, name) for name in ("frames", "max_items", "normalize", "channels")}
+        if changed := [name for name in seeing if name in options]:
+            raise UsageError(f"It sees as its teacher does, so leave {changed[0]} out.")
+        student = cls(teacher.observation_space, teacher.action_space, **FINE_TUNING | seeing | options)
+        with teacher._lock, teacher._attachment.lend(env, env_args) as lent:
+            teacher._learner.edits.follow()
+            distil(teacher._learner, student._learner, lent)
+        student._attachment.follow(teacher._attachment)
+        return student
 
 
 # An environment with no preset gets the first of these that takes its actions.

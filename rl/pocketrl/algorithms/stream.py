@@ -17,6 +17,7 @@ from pocketrl.settings import Settings, setting
 from pocketrl.spaces.scaling import Moments
 
 ACTOR_BOUND, CRITIC_BOUND = 3.0, 2.0  # κ: how many times smaller a step is than one that could overshoot
+FINE_TUNING = {"lr": 0.3}
 SPARSITY = 0.9  # the share of each unit's first weights that are 0
 NEGLIGIBLE = 1e-28  # a trace below this is dropped, since denormal numbers are slow
 

@@ -14,7 +14,8 @@ COMMANDS = {
     "train": ("pocketrl.cli.train:train", "Train an agent and save it."),
     "eval": ("pocketrl.cli.evaluate:evaluate", "Score a saved agent on fresh episodes."),
     "play": ("pocketdemos.commands:play", "Watch a saved agent play."),
-    "export": ("pocketrl.cli.export:export", "Turn a saved agent into C or ONNX."),
+    "export": ("pocketrl.cli.export:export", "Ship a saved agent to a device, a game engine or the web."),
+    "import": ("pocketrl.cli.importing:import_state", "Turn what a device has learned back into an agent."),
     "sweep": ("pocketrl.cli.sweep:sweep", "Train many seeds, or search for settings."),
     "grad": ("pocketdemos.playground.command:grad", "Differentiate an expression, step by step."),
 }

@@ -24,6 +24,7 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     "target_return": values.number,
     "seed": values.count,
     "resume": values.path,
+    "teacher": values.path,
     "out": values.word,
     "policy_only": values.switch,
     "checkpoint_seconds": values.duration,
@@ -48,6 +49,7 @@ class Request(NamedTuple):
     target_return: float | None = None
     seed: int | None = None
     resume: Path | None = None
+    teacher: Path | None = None
     out: str | None = None
     policy_only: bool | None = None
     checkpoint_seconds: float | None = None

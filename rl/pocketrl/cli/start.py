@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 def starting_agent(asked: Request) -> tuple[Agent, str, dict[str, Any]]:
     """A new agent or, with `resume`, a saved one; and the name and arguments of where it is to train."""
+    if asked.teacher is not None:
+        from pocketrl.agents import StreamAC
+
+        if asked.resume is not None or (asked.agent or "stream").lower() != "stream":
+            raise UsageError("--teacher starts a new StreamAC, so it goes with neither --resume nor another --agent.")
+        teacher = load_agent(asked.teacher, asked.network)
+        env, args = choose_env(teacher, asked.env, asked.env_args)
+        return StreamAC.from_agent(teacher, env, env_args=args, seed=asked.seed or 0, **asked.settings), env, args
+    agent: Agent
     if asked.resume is not None:
         agent = load_agent(asked.resume, asked.network, asked.agent)
         if asked.seed not in (None, agent.seed):

@@ -34,6 +34,7 @@ def train(
     network: Network = None,
     config: File = None,
     resume: File = None,
+    teacher: File = None,
     out: File = None,
     policy_only: bool | None = None,
     checkpoint_seconds: Real = None,
@@ -61,6 +62,8 @@ def train(
         A TOML file of these options and settings. Flags override it.
     resume
         Go on from a saved agent, in its own environment unless ENV is given.
+    teacher
+        A saved agent whose policy a new StreamAC starts from, in its environment unless ENV is given.
     out
         The file to save to, or a folder. By default, a new file named after ENV.
     policy_only
@@ -92,6 +95,7 @@ def train(
         env_args=env_arg,
         network=network,
         resume=resume,
+        teacher=teacher,
         out=out,
         policy_only=policy_only,
         checkpoint_seconds=checkpoint_seconds,
@@ -103,7 +107,7 @@ def train(
     )
     screen = sys.stdout if not json else sys.stderr if is_live(sys.stderr) else None
     with redirect_stdout(sys.stderr if json else sys.stdout):
-        run = _Run(asked, [config, asked.csv, *asked.env_args.values()])
+        run = _Run(asked, [config, asked.csv, asked.teacher, *asked.env_args.values()])
         try:
             run.train(screen)
             status = 0

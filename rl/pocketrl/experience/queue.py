@@ -9,7 +9,7 @@ from pocketrl.experience.transitions import Streams, Transitions, counter
 
 
 class StreamStep(NamedTuple):
-    """One transition, as a batch of one. It `continues` the episode of the one that was handed out before it, or not."""
+    """One transition, as a batch of one. It `continues` the episode of the one before it, or not."""
 
     obs: Tensor
     next_obs: Tensor
@@ -23,7 +23,7 @@ class StreamStep(NamedTuple):
 class Queue(Table):
     """Hands each transition out once, oldest first. Once `capacity` have come, others are dropped until it is empty."""
 
-    overwrites, batch_size = False, 1
+    overwrites, sized_by, batch_size = False, "queue_size", 1
 
     def __init__(self, capacity: int, columns: Mapping[str, Column], packing: Packing) -> None:
         super().__init__(capacity, {**columns, "continues": Column(bool)}, packing)

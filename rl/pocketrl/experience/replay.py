@@ -30,7 +30,7 @@ class ReplayBatch(NamedTuple):
 class Replay(Table):
     """The latest `capacity` transitions."""
 
-    overwrites = True
+    overwrites, sized_by = True, "buffer_size"
 
     def __init__(
         self,

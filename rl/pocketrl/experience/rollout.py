@@ -29,7 +29,7 @@ class RolloutBatch(NamedTuple):
 class Rollout(Table):
     """Exactly `capacity` transitions, handed out for `epochs`. Any that arrive meanwhile are dropped."""
 
-    overwrites = False
+    overwrites, sized_by = False, "rollout_steps"
     epochs = 1
 
     def __init__(self, capacity: int, columns: Mapping[str, Column], packing: Packing) -> None:
@@ -43,9 +43,14 @@ class Rollout(Table):
         super().clear()
         self.cursor.assign(0)
 
+    @property
+    def minibatches(self) -> int:
+        """How many it hands out in all, once it is full."""
+        return self.epochs * self._per_epoch
+
     def remaining(self) -> Tensor:
         """How many minibatches it has to hand out: none until it is full."""
-        return where(self.count >= self.capacity, (self.epochs * self._per_epoch - self.cursor).clip(1), 0)
+        return where(self.count >= self.capacity, (self.minibatches - self.cursor).clip(1), 0)
 
     def minibatch(self, rng: Generator) -> RolloutBatch:
         """The present minibatch of a shuffled epoch. A short last one is filled up from the epoch's start."""
@@ -64,7 +69,7 @@ class Rollout(Table):
     def advance(self) -> None:
         """Go on to the next minibatch or, after the last, start an empty rollout."""
         self.cursor += 1
-        when(self.cursor >= self.epochs * self._per_epoch, self.clear)
+        when(self.cursor >= self.minibatches, self.clear)
 
     def estimate(self, value: Callable[[Tensor, str], Tensor], gamma: Tensor, gae_lambda: Tensor | float) -> None:
         """Fill in each row's λ-return as `target`, and `advantage`: how far that exceeds the value of its `obs`.

@@ -69,6 +69,7 @@ class Table(Stateful):
     """
 
     overwrites: ClassVar[bool]  # whether a full table drops its oldest rows, or else the new ones
+    sized_by: ClassVar[str]  # the setting
     batch_size: int
 
     def __init__(

@@ -4,7 +4,7 @@ from pocketrl.errors import Diverged
 
 SHARED = {
     "NULL": "a pointer that is needed is NULL",
-    "FOREIGN": "the state is of another build, or was never initialised",
+    "FOREIGN": "the state is of another build or agent, or was never initialised",
     "DAMAGED": "the state is damaged",
     "DIVERGED": "learning produced a NaN or an infinity; restore a stored state, or start again",
     "NEXT_MASK": "a step that has a mask and isn't terminated needs a next_mask too",

@@ -16,7 +16,7 @@ from pocketrl.export.routines import Routine
 STATEMENT_BYTES = 5
 CALL_BYTES = 12
 ARGUMENT_BYTES = 6
-FIELD_BYTES = 16
+FIELD_BYTES = 24
 WRAPPER_BYTES = 150
 FRAME_BYTES = 256  # saved registers and spills, in a policy
 LEARNER_FRAME_BYTES = 1024

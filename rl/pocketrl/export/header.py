@@ -24,6 +24,7 @@ def print_header(
     title: tuple[str, str | None],
     types: Interface,
     temperature: float,
+    ticks: bool,
     codes: Codes,
     struct: Struct | None,
     build: str,
@@ -39,6 +40,7 @@ def print_header(
         action += ["NULL allows every action."]
     else:
         action += ["", "These actions have no mask: pass NULL."]
+    learning = templates.LEARNER_HEADER + templates.TICKS_HEADER * ticks
     return templates.HEADER.format(
         signature=templates.SIGNATURE,
         title=f"the {escaped(title[0])} {'learner' if struct else 'policy'}{where}, after {learner.steps:,} steps",
@@ -57,7 +59,9 @@ def print_header(
         policy=(templates.SAMPLING_HEADER if temperature else templates.POLICY_HEADER).format(
             temperature=temperature, **words
         ),
-        learner=templates.LEARNER_HEADER.format(size=struct.bytes, struct=struct, **words) if struct else "",
+        learner=learning.format(size=struct.bytes, struct=struct, character=struct.character_type(), **words)
+        if struct
+        else "",
     )
 
 

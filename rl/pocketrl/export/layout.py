@@ -1,23 +1,26 @@
 """Where each tensor lives in exported C: in the state struct if any routine changes it, or else in a const array."""
 
+import json
 import math
 import textwrap
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Tensor
 from pocketautograd.compiler.backends.c import c_number, c_type, scratch_arrays
 from pocketautograd.dtypes import Array, DType, Shape
 from pocketrl import limits
+from pocketrl.export import stored
 from pocketrl.export.routines import Routine
 from pocketrl.export.text import identifier
+from pocketrl.learner import Learner
 
 MAX_CONSTANTS = 2**23  # numbers in one file: some 120 MB of text
 MAX_STATE_BYTES = 2**31 - 1  # the loops count in 32 bits
 WORK = "work_"
-STAMP_BYTES = 16  # the build number and the checksum, which lead the struct
+
+_BYTE = np.dtype(np.uint8)
 
 
 class Constants:
@@ -64,38 +67,55 @@ class Field(NamedTuple):
 class Struct:
     """The state of a learner: the tensors that change, and the working memory of an update. It has no hidden padding.
 
-    `names` says what the agent calls its tensors.
+    It starts with its own `layout`, and holds the `settings` that the export chose, so that it can be imported.
     """
 
-    def __init__(self, routines: Iterable[Routine], update: Routine, names: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, routines: Iterable[Routine], update: Routine, learner: Learner, settings: dict[str, Any]
+    ) -> None:
         changed = {id(each.tensors[slot]): each.tensors[slot] for each in routines for slot in sorted(each.written)}
-        called = {id(tensor): identifier(name) for name, tensor in names.items()}
+        called = {id(tensor): identifier(name) for name, tensor in learner.state_dict().items()}
         arrays: dict[str, tuple[DType, Shape]] = {
             WORK + name: (dtype, (length,)) for name, (dtype, length) in scratch_arrays(update.program).items()
         }
         self.work = list(arrays)
         self.members: dict[int, str] = {}  # by the id of a tensor
-        self.starts: dict[str, Array] = {}
+        self.starts: dict[str, Array] = {"settings": np.frombuffer(json.dumps(settings).encode(), np.uint8)}
+        arrays["settings"] = _BYTE, self.starts["settings"].shape
         for key in [*filter(changed.__contains__, called), *(key for key in changed if key not in called)]:
             name = called.get(key, "other")
             self.members[key] = name = f"{name}_{len(arrays)}" if name in arrays else name
             arrays[name] = changed[key].dtype, changed[key].shape
             self.starts[name] = changed[key].data
+        if spare := -sum(dtype.itemsize * math.prod(shape) for dtype, shape in arrays.values()) % 8:
+            arrays["padding"] = _BYTE, (spare,)
         self.fields: dict[str, Field] = {}
-        self.bytes = STAMP_BYTES
+        self.bytes = stored.STAMP_BYTES
+        self._add("layout", np.dtype(np.uint32), (stored.HEAD_WORDS + 2 * (1 + len(arrays)),))
         for name, (dtype, shape) in sorted(arrays.items(), key=lambda entry: -entry[1][0].itemsize):
             self._add(name, dtype, shape)
-        if self.bytes % 8:
-            self._add("padding", np.dtype(np.uint8), (-self.bytes % 8,))
         limits.require(self.bytes, MAX_STATE_BYTES, "The learner's state takes {} bytes", "lower buffer_size")
+        signature = stored.signature_of(learner, {stored.key(x.name, x.dtype.itemsize) for x in self.fields.values()})
+        self.starts["layout"] = stored.layout_words(
+            signature, [(x.name, x.dtype, x.size) for x in self.fields.values()]
+        )
+        stream = {self.members.get(id(tensor)) for tensor in learner.stream.state_dict().values()}
+        self.character = [field for field in self.fields.values() if field.name in stream]
 
     def _add(self, name: str, dtype: DType, shape: Shape) -> None:
         self.fields[name] = Field(name, dtype, shape, self.bytes)
         self.bytes += self.fields[name].size * dtype.itemsize
 
     def __str__(self) -> str:
-        members = ["uint64_t build;", "uint64_t checksum;"]
-        for field in self.fields.values():
-            shape = f" /* {' x '.join(map(str, field.shape))} */" * (len(field.shape) > 1)
-            members.append(f"{c_type(field.dtype)} {field.name}[{field.size}];{shape}")
-        return "typedef struct $p_state {\n" + textwrap.indent("\n".join(members), "    ") + "\n} $p_state;"
+        return _typedef("$p_state", ["uint64_t build;", "uint64_t checksum;"], self.fields.values())
+
+    def character_type(self) -> str:
+        """The C struct of the fields that follow one character through its episode."""
+        return _typedef("$p_character", [], self.character)
+
+
+def _typedef(name: str, members: list[str], fields: Iterable[Field]) -> str:
+    for field in fields:
+        shape = f" /* {' x '.join(map(str, field.shape))} */" * (len(field.shape) > 1)
+        members.append(f"{c_type(field.dtype)} {field.name}[{field.size}];{shape}")
+    return f"typedef struct {name} {{\n" + textwrap.indent("\n".join(members), "    ") + f"\n}} {name};"

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Program, Tensor, when, zeros
+from pocketautograd import Generator, Program, Tensor, no_grad, when, zeros
 from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
 from pocketautograd.compiler.codegen.target import SCALAR
 from pocketautograd.compiler.passes.steps import Buffer, walk
+from pocketrl.experience.rollout import Rollout
 from pocketrl.experience.transitions import Transitions
 from pocketrl.export.codes import Codes
+from pocketrl.export.instructions import Instructions, estimate
 from pocketrl.learner import Learner
 from pocketrl.spaces.actions import Box
 
@@ -25,6 +27,7 @@ class Routine(NamedTuple):
     parameters: dict[int, tuple[str, np.dtype[Any]]]
     tensors: dict[int, Tensor]
     written: set[int]
+    instructions: Instructions
 
 
 class Interface:
@@ -59,9 +62,12 @@ class Interface:
 
 
 def routines_of(
-    policy: Learner, learner: Learner | None, types: Interface, temperature: float, codes: Codes
+    policy: Learner, learner: Learner | None, types: Interface, temperature: float, codes: Codes, ticks: bool
 ) -> dict[str, Routine]:
-    """What the `policy` does and, if there is one, all that the `learner` does, by name."""
+    """What the `policy` does and, if there is one, all that the `learner` does, by name.
+
+    With `ticks`, it can also explore without changing its state, and so in the middle of an update.
+    """
     observations, actions, hasher = policy.observations, policy.actions, Generator(0)
     trained = learner or policy
 
@@ -89,6 +95,13 @@ def routines_of(
         step = Transitions(action=action.astype(actions.dtype), **packed)
         trained.observe(step, trained.stream)
 
+    def explore(obs: Tensor, mask: Tensor | None, memory: Tensor | None) -> Tensor:
+        action = trained.choose(obs, mask, memory)[0]
+        if memory is not None:
+            with no_grad():
+                memory.assign(trained.perceive(trained.algorithm, obs, memory)[1])
+        return action
+
     if temperature:
         rng = Generator(0)
         found = {
@@ -99,6 +112,8 @@ def routines_of(
     if learner is None:
         return found
     step = {**state(), "action": zeros((1, *actions.shape), types.action), "reward": zeros(1), **state("next_")}
+    found |= {"explore": deciding(explore, seed=trained.algorithm.rng.state, **own)} if ticks else {}
+    rounds = trained.experience.minibatches if isinstance(trained.experience, Rollout) else 100
     return found | {
         "reseed": _routine(reseed, codes, seed=zeros((), np.uint64)),
         "act": deciding(lambda obs, mask, _: trained.choose(obs, mask, trained.stream.memory)[0]),
@@ -106,12 +121,12 @@ def routines_of(
         "due": _routine(
             lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, codes, out=zeros((), np.int32)
         ),
-        "update": _routine(lambda: when(trained.due() > 0, trained.improve), codes),
+        "update": _routine(lambda: when(trained.due() > 0, trained.improve), codes, rounds),
         "best": deciding(trained.best_action, **own),
     }
 
 
-def _routine(function: Callable[..., Any], codes: Codes, **buffers: Tensor) -> Routine:
+def _routine(function: Callable[..., Any], codes: Codes, rounds: int = 100, /, **buffers: Tensor) -> Routine:
     tracer = Program(function, (), **buffers).traced.tracer
     for node in tracer.graph.body.walk():
         if "error" in node.params:
@@ -122,4 +137,5 @@ def _routine(function: Callable[..., Any], codes: Codes, **buffers: Tensor) -> R
     slots = {slot: tensor for slot, tensor in enumerate(tracer.tensors) if tensor is not None}
     parameters = {slot: (names[id(x)], x.dtype) for slot, x in slots.items() if id(x) in names}
     tensors = {slot: x for slot, x in slots.items() if slot in used and slot not in parameters}
-    return Routine(program, parameters, tensors, {variable.slot for variable in tracer.written} & tensors.keys())
+    written = {variable.slot for variable in tracer.written} & tensors.keys()
+    return Routine(program, parameters, tensors, written, estimate(tracer.graph, program, written, rounds))

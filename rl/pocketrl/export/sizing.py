@@ -6,12 +6,20 @@ from typing import Any
 
 from pocketrl.errors import UsageError
 from pocketrl.export.source import Source
-from pocketrl.files import snapshot
+from pocketrl.export.stored import sized
 from pocketrl.learner import Learner
 from pocketrl.validation import number
 
 DEFAULT_REPLAY = 10_000  # transitions
-SMALLEST_REPLAY = 256  # that `ram` may choose
+# What `ram` tries, in this order: the least replay or rollout, the largest batch, and whether the average may stay.
+ECONOMIES = [
+    (1000, 2**20, True),
+    (1000, 32, True),
+    (256, 32, True),
+    (256, 32, False),
+    (256, 16, False),
+    (128, 8, False),
+]
 
 
 def bytes_of(ram: int | str) -> int:
@@ -24,28 +32,35 @@ def bytes_of(ram: int | str) -> int:
 
 
 def fitted(
-    original: Learner, source_of: Callable[[Learner], Source], ram: int | None, settings: dict[str, Any]
-) -> tuple[Source, Learner]:
-    """The C of a learner that takes at most `ram` bytes, and the copy of `original` that it was traced from."""
-    if "n_envs" in settings:
+    original: Learner, source_of: Callable[[Learner, dict[str, Any]], Source], ram: int | None, given: dict[str, Any]
+) -> Source:
+    """The C of a copy of `original` that takes at most `ram` bytes. The `given` settings are never changed."""
+    if "n_envs" in given:
         raise UsageError("An exported learner has one environment; leave n_envs out.")
-    learner = snapshot.restore(snapshot.take(original), type(original.algorithm), original.factory)
-    replays, capacity, row = learner.experience.overwrites, learner.experience.capacity, learner.experience.row_bytes
-    size = "buffer_size" if replays else "rollout_steps"
-    if replays:
-        capacity = min(capacity, DEFAULT_REPLAY if ram is None else max(ram // row, SMALLEST_REPLAY))
-    while True:
-        learner.streams = 1
-        learner.configure({"n_envs": 1, size: capacity, **settings})
-        learner.resize(1, empty=True)
-        source = source_of(learner)
-        if ram is None or (excess := source.footprint.ram - ram) <= 0:
-            return source, learner
-        if not replays or size in settings or capacity <= SMALLEST_REPLAY:
-            names = [size, *["batch_size"] * hasattr(learner.settings, "batch_size")]
-            lighter = ", turn keep_best off" * learner.settings.keep_best
-            raise UsageError(
-                f"With {size} {learner.experience.capacity:,}, the learner needs {source.footprint.ram:,} bytes of "
-                f"RAM, not {ram:,}; lower {' or '.join(names)}{lighter}, or train a smaller network."
-            )
-        capacity = max(capacity - excess // row - 1, SMALLEST_REPLAY)
+    table, own = original.experience, original.settings
+    size, usual = table.sized_by, min(table.capacity, DEFAULT_REPLAY) if table.overwrites else table.capacity
+
+    def made(capacity: int, batch: int, average: bool) -> Source:
+        chosen = {"n_envs": 1, size: capacity, "keep_best": average and own.keep_best}
+        chosen |= {"batch_size": min(own.batch_size, batch)} if hasattr(own, "batch_size") else {}
+        learner = sized(original, chosen | given)
+        return source_of(learner, {name: getattr(learner.settings, name) for name in chosen | given})
+
+    if ram is None:
+        return made(usual, *ECONOMIES[0][1:])
+    for place, (least, *others) in enumerate(ECONOMIES):
+        least = min(least, table.capacity) if table.overwrites or place else table.capacity
+        if (source := made(least, *others)).footprint.ram <= ram:
+            break
+    else:
+        fixed = f" with {' and '.join(given)} as given" * bool(given)
+        raise UsageError(
+            f"The smallest that this learner can be{fixed} is {source.footprint.ram:,} bytes of RAM "
+            f"(--ram {-(-source.footprint.ram // 1024)}KB), not {ram:,}. Train a smaller network, or use StreamAC."
+        )
+    capacity = min(least + (ram - source.footprint.ram) // table.row_bytes, table.capacity)
+    while table.overwrites and size not in given and capacity > least:  # a replay takes all that is left
+        if (excess := (larger := made(capacity, *others)).footprint.ram - ram) <= 0:
+            return larger
+        capacity -= excess // table.row_bytes + 1
+    return source

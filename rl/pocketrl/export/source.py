@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pocketrl.export.footprint import Footprint, estimate
 from pocketrl.export.header import print_header
 from pocketrl.export.layout import WORK, Constants, Struct
 from pocketrl.export.routines import Interface, Routine, routines_of
+from pocketrl.export.stored import key
 from pocketrl.export.text import escaped, with_prefix
 from pocketrl.learner import Learner
 
@@ -23,7 +25,10 @@ _PARAMETERS = {"reseed": ("seed",), "observe": _STEP, "due": ("out",), "update":
 
 
 class Source:
-    """The `policy` and, if there is one, the whole of `learner`: a copy of it sized for the device."""
+    """The `policy` and, if there is one, the whole of `learner`: a copy of it with the device's `settings`.
+
+    With `ticks`, its long calls pause for a control loop.
+    """
 
     def __init__(
         self,
@@ -31,15 +36,22 @@ class Source:
         title: tuple[str, str | None],
         types: Interface,
         temperature: float,
+        ticks: bool,
         learner: Learner | None,
+        settings: dict[str, Any],
     ) -> None:
         _require_int32(policy)
-        self._header, self._sampling = partial(print_header, policy, title, types, temperature), bool(temperature)
-        self._codes, self._constants = Codes(), Constants()
-        routines = routines_of(policy, learner, types, temperature, self._codes)
+        self._header, self._sampling = (
+            partial(print_header, policy, title, types, temperature, ticks),
+            bool(temperature),
+        )
+        self._codes, self._constants, self._ticks = Codes(), Constants(), ticks
+        self.policy, self.types, self.learner = policy, types, learner
+        routines = routines_of(policy, learner, types, temperature, self._codes, ticks)
+        self.instructions = {name: routine.instructions for name, routine in routines.items()}
         if routines["policy"].written:
             raise UsageError("The operation 'assign' can't be exported in a policy, which has no state to change.")
-        self.struct = None if learner is None else Struct(routines.values(), routines["update"], learner.state_dict())
+        self.struct = None if learner is None else Struct(routines.values(), routines["update"], learner, settings)
         width = policy.actions.mask_width
         everything = self._constants.name(np.ones(width, np.uint8)) if width else "NULL"
         self._memory = templates.memory_words(bool(policy.memory.width))
@@ -52,6 +64,7 @@ class Source:
         ]
         if self.struct is not None:
             self._parts = [checksum_term("$p_term"), *self._parts, self._learner(self.struct, everything)]
+            self._parts += [templates.TICKS.format(everything=everything, **self._memory)] * ticks
         data = self._constants.bytes + sum(len(text) + 1 for text in self._codes.messages.values())
         self.footprint: Footprint = estimate(routines, self.struct, data)
 
@@ -79,20 +92,30 @@ class Source:
             f"{'const ' * (word not in ('out', 'memory'))}{c_type(dtypes.get(word, np.dtype(bool)))} *{word}"
             for word in (("memory",) * ("memory" in dtypes) + _PARAMETERS.get(name, _DECIDING))
         ]
-        if name == "policy" and self._sampling:
+        if name == "explore" or (name == "policy" and self._sampling):
             parameters.insert(0, "uint64_t *seed")
-        elif name != "policy":
-            parameters.insert(0, f"{'const ' * (name in ('best', 'due'))}$p_state *state")
+        if name != "policy":
+            parameters.insert(0, f"{'const ' * (name in ('best', 'due', 'explore'))}$p_state *state")
         checksum = Checksum(routine.written, "state->checksum", "$p_term")
         scratch = f"state->{WORK}" if name == "update" else ""
-        return print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, checksum)
+        pause = templates.PAUSE * (self._ticks and name in ("observe", "update"))
+        return print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, checksum, pause)
 
     def _learner(self, struct: Struct, everything: str) -> str:
         rows = []
         for field in struct.fields.values():
             start = struct.starts.get(field.name)
             values = self._constants.name(start) if start is not None and start.any() else "NULL"
-            rows.append(f"    {{offsetof($p_state, {field.name}), {field.dtype.itemsize}, {field.size}, {values}}},")
+            size, name = field.dtype.itemsize, field.name
+            taken = (
+                0 if name in (*struct.work, "layout", "settings") else 1 + name.startswith(("experience_", "stream_"))
+            )
+            other = key(name.removeprefix("average_"), size)
+            rows.append(f"    {{offsetof($p_state, {name}), {size}, {field.size}, {values}, {other}u, {taken}}},")
+        trades = [
+            f"    $p_trade(state, state->{x.name}, character->{x.name}, {x.dtype.itemsize}, {x.size});"
+            for x in struct.character
+        ]
         wipe = [f"    memset(state->{name}, 0, sizeof state->{name});" for name in struct.work]
         return templates.LEARNER.format(
             size=struct.bytes,
@@ -100,6 +123,8 @@ class Source:
             fields="\n".join(rows),
             everything=everything,
             wipe="\n".join(wipe),
+            trades="\n".join(trades),
+            layout=self._constants.name(struct.starts["layout"]),
             **self._memory,
         )
 

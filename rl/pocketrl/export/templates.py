@@ -1,9 +1,9 @@
 """The fixed text of exported C: the declarations, and thin wrappers round the traced routines."""
 
-SIGNATURE = "/* Exported by pocketrl"
+SIGNATURE = "Exported by pocketrl"
 
 HEADER = """\
-{signature}: {title}.
+/* {signature}: {title}.
  *
  * An observation is $P_OBS_SIZE $p_obs, raw as the environment gives them, each part row by row:
 {observation}
@@ -16,6 +16,7 @@ HEADER = """\
 #ifndef $P_BUILD
 #define $P_BUILD UINT64_C({build})
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define $P_OBS_SIZE {obs_size}
@@ -95,6 +96,30 @@ $P_API int $p_best(const $p_state *state, {takes}const $p_obs *obs, const unsign
 
 /* Whether a stored state can be used: 0, $P_ERROR_FOREIGN or $P_ERROR_DAMAGED. It reads every byte. */
 $P_API int $p_check(const $p_state *state);
+
+/* Go on from `size` stored bytes, which are elsewhere: a state of this build, or of another export of the same agent.
+ * That keeps all that it learned, and its experience too if the sizes are the same. */
+$P_API int $p_restore($p_state *state, const void *stored, size_t size);
+
+/* Where one of several characters stands in its episode. Start each with zeros. */
+{character}
+
+/* As $p_act and $p_observe, for one of the characters that share a learner. */
+$P_API int $p_act_as($p_state *state, $p_character *character, const $p_obs *obs, const unsigned char *mask,
+    $p_action *out);
+$P_API int $p_observe_as($p_state *state, $p_character *character, const $p_obs *obs, const unsigned char *mask,
+    const $p_action *action, float reward, const $p_obs *next_obs, const unsigned char *next_mask, int terminated,
+    int truncated);
+"""
+
+TICKS_HEADER = """
+/* If set, $p_observe and $p_update call it every few hundred operations. It may call $p_explore, $p_best and
+ * $p_policy, but must not change the state. */
+extern void (*$p_pause)(void);
+
+/* As $p_act, but with random numbers of your own, so that the state stays as it is. Start *seed at any number. */
+$P_API int $p_explore(const $p_state *state, uint64_t *seed, {takes}const $p_obs *obs, const unsigned char *mask,
+    $p_action *out);
 """
 
 # The source repeats the declarations, so that it builds alone and whatever its file is called.
@@ -111,7 +136,6 @@ PRELUDE = """\
 #error "the header is of another export: copy the .c and the .h together"
 #endif
 
-#include <stddef.h>
 {headers}
 """
 
@@ -146,7 +170,9 @@ const char *$p_error(int code) {{
 LEARNER = """\
 typedef char $p_state_has_the_planned_size[sizeof($p_state) == {size} ? 1 : -1];
 
-static const struct {{ size_t offset, size, count; const void *start; }} $p_fields[{count}] = {{
+/* From another build, a field is 0: never taken, 1: taken, or 2: taken if all of its kind are there. It is looked
+ * for under its own key, and then under `other`. */
+static const struct {{ size_t offset, size, count; const void *start; uint32_t other; int taken; }} $p_fields[{count}] = {{
 {fields}
 }};
 
@@ -216,6 +242,100 @@ int $p_check(const $p_state *state) {{
     if (!state) return $P_ERROR_NULL;
     if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
     return state->checksum == $p_sum(state) ? 0 : $P_ERROR_DAMAGED;
+}}
+
+static uint32_t $p_word(const unsigned char *stored, size_t place) {{
+    uint32_t word;
+    memcpy(&word, stored + offsetof($p_state, layout) + 4 * place, 4);
+    return word;
+}}
+
+/* Where a stored state has that field, or else NULL. */
+static const unsigned char *$p_find(const unsigned char *stored, uint32_t key, size_t count) {{
+    const unsigned char *at = stored + offsetof($p_state, layout);
+    for (size_t field = 0; field < $p_word(stored, 1); field++) {{
+        const uint32_t name = $p_word(stored, 4 + 2 * field), length = $p_word(stored, 5 + 2 * field);
+        if (name == key && length == count) return at;
+        at += (size_t)length << (name & 3);
+    }}
+    return NULL;
+}}
+
+int $p_restore($p_state *state, const void *stored, size_t size) {{
+    const unsigned char *const old = (const unsigned char *)stored, *from;
+    size_t used = offsetof($p_state, layout);
+    uint64_t stamps[2];
+    int whole = 1;
+    if (!state || !stored) return $P_ERROR_NULL;
+    if (size < used + 16 || $p_word(old, 0) != {layout}[0]) return $P_ERROR_FOREIGN;
+    if ($p_word(old, 1) > (size - used - 16) / 8) return $P_ERROR_DAMAGED;
+    memcpy(stamps, old, sizeof stamps);
+    for (size_t field = 0; field < $p_word(old, 1); field++) {{
+        const size_t each = (size_t)1 << ($p_word(old, 4 + 2 * field) & 3), count = $p_word(old, 5 + 2 * field);
+        if (count > (size - used) / each) return $P_ERROR_DAMAGED;
+        for (size_t i = 0; i < count; i++) stamps[1] -= $p_term(old + used, each, i);
+        used += each * count;
+    }}
+    if (stamps[0] != stamps[1]) return $P_ERROR_DAMAGED;
+    if ($p_word(old, 2) != {layout}[2] || $p_word(old, 3) != {layout}[3]) return $P_ERROR_FOREIGN;
+    if (stored == state) return $p_check(state);
+    $p_init(state, 0);
+    for (size_t field = 0; field < {count}; field++) {{
+        if ($p_fields[field].taken == 2 && !$p_find(old, {layout}[4 + 2 * field], $p_fields[field].count)) whole = 0;
+    }}
+    for (size_t field = 0; field < {count}; field++) {{
+        if (!$p_fields[field].taken || ($p_fields[field].taken == 2 && !whole)) continue;
+        from = $p_find(old, {layout}[4 + 2 * field], $p_fields[field].count);
+        if (!from) from = $p_find(old, $p_fields[field].other, $p_fields[field].count);
+        if (!from) continue;
+        memcpy((unsigned char *)state + $p_fields[field].offset, from, $p_fields[field].size * $p_fields[field].count);
+    }}
+    state->checksum = $p_sum(state);
+    return 0;
+}}
+
+static void $p_trade($p_state *state, void *ours, void *theirs, size_t size, size_t count) {{
+    unsigned char *const a = (unsigned char *)ours, *const b = (unsigned char *)theirs;
+    for (size_t i = 0; i < count; i++) state->checksum += $p_term(b, size, i) - $p_term(a, size, i);
+    for (size_t i = 0; i < size * count; i++) {{
+        const unsigned char kept = a[i];
+        a[i] = b[i];
+        b[i] = kept;
+    }}
+}}
+
+/* Exchange a character with the state's own. */
+static int $p_swap($p_state *state, $p_character *character, int code) {{
+{trades}
+    return code;
+}}
+
+int $p_act_as($p_state *state, $p_character *character, const $p_obs *obs, const unsigned char *mask, $p_action *out) {{
+    if (!state || !character) return $P_ERROR_NULL;
+    $p_swap(state, character, 0);
+    return $p_swap(state, character, $p_act(state, obs, mask, out));
+}}
+
+int $p_observe_as($p_state *state, $p_character *character, const $p_obs *obs, const unsigned char *mask,
+    const $p_action *action, float reward, const $p_obs *next_obs, const unsigned char *next_mask, int terminated,
+    int truncated) {{
+    if (!state || !character) return $P_ERROR_NULL;
+    $p_swap(state, character, 0);
+    return $p_swap(state, character,
+        $p_observe(state, obs, mask, action, reward, next_obs, next_mask, terminated, truncated));
+}}
+"""
+
+PAUSE = "{ if ($p_pause) $p_pause(); }"
+
+TICKS = """\
+void (*$p_pause)(void);
+
+int $p_explore(const $p_state *state, uint64_t *seed, {takes}const $p_obs *obs, const unsigned char *mask,
+    $p_action *out) {{
+    if (!state || !seed || {lacks}!obs || !out) return $P_ERROR_NULL;
+    if (state->build != $P_BUILD) return $P_ERROR_FOREIGN;
+    return $p_run_explore(state, seed, {gives}obs, mask ? mask : {everything}, out);
 }}
 """
 

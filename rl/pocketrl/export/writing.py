@@ -1,6 +1,6 @@
 """Check an export's options, write its files, and say what was written."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -10,25 +10,34 @@ from typing import Any
 import numpy as np
 
 from pocketrl.errors import UsageError, unknown
+from pocketrl.export.arduino import arduino_files
+from pocketrl.export.codes import SHARED
+from pocketrl.export.instructions import Instructions
 from pocketrl.export.layout import Field
+from pocketrl.export.library import SUFFIXES, library_file, library_files, library_stem
 from pocketrl.export.routines import Interface
 from pocketrl.export.sizing import bytes_of, fitted
 from pocketrl.export.source import Source
 from pocketrl.export.templates import SIGNATURE
 from pocketrl.export.text import checked_prefix, identifier
+from pocketrl.export.web import web_files
 from pocketrl.files.atomic import replace, writable
 from pocketrl.imports import extra
 from pocketrl.learner import Learner
 from pocketrl.validation import number
 
-FORMATS = ("c", "onnx")
+FORMATS = {"c": (".c",), "onnx": (".onnx",), "web": (".mjs", ".js"), "library": tuple(SUFFIXES), "arduino": ()}
+
+SLOW_RATE = 32e6  # instructions a second, at 48 MHz
+SLOW_SECONDS = 0.02  # a usual control period
 
 
 @dataclass(frozen=True)
 class Export:
-    """The files of an export and, for C, the bytes that it needs on a Cortex-M4.
+    """The files of an export and, unless it is ONNX, what its C needs on a Cortex-M.
 
-    `state` is the exact size of a learner's struct, and `fields` are its arrays. `flash` and `stack` are estimates.
+    `state` is the exact size of a learner's struct, and `fields` are its arrays. `flash`, `stack` and the
+    `instructions` of each function are estimates. `remarks` are printed with it.
     """
 
     paths: tuple[Path, ...]
@@ -38,6 +47,8 @@ class Export:
     state: int = 0
     stack: int = 0
     fields: Mapping[str, Field] = field(default_factory=dict, repr=False)
+    instructions: Mapping[str, Instructions] = field(default_factory=dict, repr=False)
+    remarks: tuple[str, ...] = ()
 
     @property
     def ram(self) -> int:
@@ -45,11 +56,7 @@ class Export:
         return self.state + self.stack
 
     def __str__(self) -> str:
-        lines = [f"Wrote {' and '.join(map(str, self.paths))}: {self.contents}."]
-        if self.flash:
-            parts = f"{self.state:,} bytes of {self.prefix}_state, and the stack" if self.state else "all on the stack"
-            lines += [f"Flash: about {self.flash / 1024:,.1f} KB", f"RAM:   about {self.ram / 1024:,.1f} KB ({parts})"]
-        return "\n".join(lines)
+        return "\n".join([f"Wrote {_listed(list(map(str, self.paths)))}: {self.contents}.", *self.remarks])
 
 
 def export(
@@ -58,23 +65,28 @@ def export(
     path: str | PathLike[str],
     to: str | None,
     learner: bool,
+    rounding: Callable[[], tuple[Learner, str]] | None,
     *,
     prefix: str | None = None,
     mask: bool = False,
     temperature: float = 0,
     doubles: bool = False,
     ram: int | str | None = None,
+    target: str | None = None,
     **settings: Any,
 ) -> Export:
-    """See `Agent.export`. `title` is the name of the algorithm and that of the environment."""
+    """See `Agent.export`. `title` names the algorithm and the environment, and `rounding` gives an int8 policy."""
     file, temperature = Path(path).expanduser(), number("temperature", temperature)
     to = _format(file, to)
-    if to == "onnx" and (
-        extras := [k for k, v in {"learner": learner, "prefix": prefix, "temperature": temperature}.items() if v]
-    ):
-        raise UsageError(f"An ONNX model gives the best action and the scores alone; for a {extras[0]}, export to C.")
+    extras = {"learner": learner, "prefix": prefix, "temperature": temperature, "--int8 policy": rounding}
+    if to == "onnx" and (asked := [name for name, value in extras.items() if value]):
+        raise UsageError(f"An ONNX model gives the best action and the scores alone; for a {asked[0]}, export to C.")
     if not learner and (given := [*settings, *["ram"] * (ram is not None)]):
         raise UsageError(f"{given[0]} applies only to a learner; add --learner (in Python, learner=True).")
+    if learner and rounding:
+        raise UsageError("--int8 is for a policy; a learner needs its floats.")
+    if target is not None and to != "library":
+        raise UsageError("--target applies only to --to library.")
     original.edits.settle()
     original.edits.follow()
     for name, tensor in (original.state_dict() if learner else original.policy_state()).items():
@@ -85,34 +97,83 @@ def export(
     note = f", with {wide} in doubles" * bool(wide)
     if to == "onnx":
         return _write_onnx(original, title[0], types, file, mask, note)
-    prefix = identifier(file.stem) if prefix is None else checked_prefix(prefix)
-    source_of = partial(Source, original, title, types, temperature)
-    if not learner:
-        return _write_c(source_of(None), file, prefix, f"{prefix}_policy{note}")
-    source, sized = fitted(original, source_of, None if ram is None else bytes_of(ram), settings)
-    sizes = f"holds {sized.experience.capacity:,} transitions and learns from {sized.experience.batch_size:,} at a time"
-    return _write_c(source, file, prefix, f"{prefix}_policy, and a {title[0]} learner that {sizes}{note}")
+    prefix = None if prefix is None else checked_prefix(prefix)
+    file = library_file(file, target, prefix or "brain") if to == "library" else file
+    prefix = prefix or identifier(
+        library_stem(file) if to == "library" else file.resolve().name if to == "arduino" else file.stem
+    )
+    policy, *remarks = rounding() if rounding else [original]
+    source_of = partial(Source, policy, title, types, temperature, to == "arduino" and learner)
+    source = (
+        fitted(original, source_of, None if ram is None else bytes_of(ram), settings)
+        if learner
+        else source_of(None, {})
+    )
+    contents = ("a policy" if to == "web" else f"{prefix}_policy") + " in integers" * bool(rounding)
+    if source.learner is not None:
+        table, dropped = source.learner.experience, original.settings.keep_best > source.learner.settings.keep_best
+        sizes = f"holds {table.capacity:,} transitions and learns from {table.batch_size:,} at a time"
+        contents += f", and a {title[0]} learner that {sizes}{', with no averaged weights' * dropped}"
+    files = _FILES[to](source, file, prefix)
+    _write(files)
+    remarks += _needs(source, prefix) if to in ("c", "arduino") else []
+    fields = source.struct.fields if source.struct is not None else {}
+    return Export((*files,), contents + note, prefix, *source.footprint, fields, source.instructions, (*remarks,))
 
 
 def _format(file: Path, to: str | None) -> str:
-    suffix = file.suffix.lower()[1:]
-    if to is not None and str(to).lower() not in FORMATS:
+    if to is not None and (to := str(to).lower()) not in FORMATS:
         raise unknown("format", to, FORMATS)
-    allowed = FORMATS if to is None else (to.lower(),)
-    if suffix not in allowed:
-        raise UsageError(f"The file's name must end in .{' or .'.join(allowed)}, and {str(file)!r} doesn't.")
-    return suffix
+    named = next((name for name, suffixes in FORMATS.items() if file.suffix.lower() in suffixes), None)
+    if named is None and to in ("library", "arduino"):
+        return to
+    if named is None or to not in (None, named):
+        if to == "arduino":
+            raise UsageError(f"An Arduino library is a folder, and {str(file)!r} is named as a file.")
+        allowed = FORMATS[to] if to else [suffixes[0] for suffixes in FORMATS.values() if suffixes]
+        raise UsageError(f"The file's name must end in {' or '.join(allowed)}, and {str(file)!r} doesn't.")
+    return named
 
 
-def _write_c(source: Source, file: Path, prefix: str, contents: str) -> Export:
-    header = file.with_suffix(".h")
-    for target in (file, header):
-        if writable(target).exists() and (old := target.read_bytes()).strip() and SIGNATURE.encode() not in old:
+def _c_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
+    text, header = source.texts(prefix, header_is_prefix=file.stem == prefix)
+    return {file: text.encode(), file.with_suffix(".h"): header.encode()}
+
+
+_FILES: dict[str, Callable[[Source, Path, str], dict[Path, bytes]]] = {
+    "c": _c_files,
+    "web": lambda source, file, _: web_files(source, file),
+    "library": library_files,
+    "arduino": arduino_files,
+}
+
+
+def _write(files: dict[Path, bytes]) -> None:
+    for target in files:
+        old = target.read_bytes() if writable(target).exists() else b""
+        if (
+            old.strip()
+            and (SHARED["NEXT_MASK"] if target.suffix.lower() in SUFFIXES else SIGNATURE).encode() not in old
+        ):
             raise UsageError(f"{target} exists and isn't from an export; choose another name, or remove it.")
-    for target, text in zip((file, header), source.texts(prefix, header_is_prefix=file.stem == prefix), strict=True):
-        replace(target, text.encode())
-    fields = source.struct.fields if source.struct is not None else {}
-    return Export((file, header), contents, prefix, *source.footprint, fields)
+    for target, contents in files.items():
+        replace(target, contents)
+
+
+def _needs(source: Source, prefix: str) -> list[str]:
+    flash, state, _ = footprint = source.footprint
+    parts = f"{state:,} bytes of {prefix}_state, and the stack" if state else "all on the stack"
+    lines = [f"Flash: about {flash / 1024:,.1f} KB", f"RAM:   about {footprint.ram / 1024:,.1f} KB ({parts})"]
+    calls = {name: x for name, x in source.instructions.items() if name in ("policy", "act", "observe", "update")}
+    lines += ["Instructions in a call, roughly:", *(f"  {prefix}_{name + ':':9}{x}" for name, x in calls.items())]
+    if (seconds := max(x.soft for x in calls.values()) / SLOW_RATE) > SLOW_SECONDS:
+        advice = " Keep it out of the control loop, as the sketch of --to arduino does." if state else " Try --int8."
+        lines.append(f"On a 48 MHz board with no FPU, the longest takes about {seconds:.2g} s.{advice}")
+    return lines
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _write_onnx(learner: Learner, name: str, types: Interface, file: Path, mask: bool, note: str) -> Export:

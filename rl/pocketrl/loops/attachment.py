@@ -1,6 +1,7 @@
 """A learner's tie to its environment, which lasts from one call of `train` to the next."""
 
 import json
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -53,6 +54,18 @@ class Attachment:
 
     def _described(self) -> tuple[str, dict[str, Any]] | None:
         return describe(self.loop.runner.simulator if isinstance(self.loop, SimulatedLoop) else self.given)
+
+    def follow(self, other: "Attachment") -> None:
+        """Take `other`'s environment for its own, and borrow any that is open there."""
+        (self.name, self.args), self.given, self.trusted = other.identity(), other.given, other.trusted
+        self.lender = weakref.ref(other)
+
+    def is_simulated(self) -> bool:
+        """Whether its own environment is a Simulator, or one of Gymnasium's."""
+        if (given := self.given) is not None:
+            return not isinstance(given, VectorEnv) and environments.is_simulation(given)
+        entry = gymnasium.registry.get(self.name or "")
+        return bool(world_name(self.name or "")) or str(entry and entry.entry_point).startswith("gymnasium.")
 
     def recipe(self) -> dict[str, Any] | None:
         """`identity` for a file, if plain data makes the same environment again."""

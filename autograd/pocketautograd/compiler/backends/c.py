@@ -37,6 +37,7 @@ POCKET_BELOW_INFINITY(double, uint64_t, UINT64_C(0x7FF0000000000000))
 #endif
 """
 
+_BETWEEN_PAUSES = 256  # statements
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _OPERATORS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", "rem": "fmod"}
@@ -130,7 +131,19 @@ def _expression(let: Let) -> str:
     return f"{_FUNCTIONS.get(op, op)}{'f' * (dtype.itemsize == 4)}({', '.join(values)})"
 
 
-def _statements(body: list[Statement], summed: tuple[int, ...], term: str) -> list[str]:
+def _work(body: list[Statement]) -> int:
+    return sum(x.stop // x.step * _work(x.body) if isinstance(x, For) else 1 for x in body)
+
+
+def _pausing(loop: For, pause: str) -> list[str]:
+    """The last line of a long loop, unless a loop inside it is long too."""
+    if not pause or _work([loop]) < _BETWEEN_PAUSES or any(_work([x]) >= _BETWEEN_PAUSES for x in loop.body):
+        return []
+    turns = 1 << max((_BETWEEN_PAUSES // _work(loop.body)).bit_length() - 1, 0)
+    return [f"if ({loop.counter.name} / {loop.step} % {turns} == 0) {pause}"]
+
+
+def _statements(body: list[Statement], summed: tuple[int, ...], term: str, pause: str) -> list[str]:
     lines = []
     for statement in body:
         if isinstance(statement, For):
@@ -138,7 +151,7 @@ def _statements(body: list[Statement], summed: tuple[int, ...], term: str) -> li
             lines.append(
                 f"for ({c_type(statement.counter.dtype)} {i} = 0; {i} < {statement.stop}; {i} += {statement.step}) {{"
             )
-            lines += [*_indented(_statements(statement.body, summed, term)), "}"]
+            lines += [*_indented(_statements(statement.body, summed, term, pause) + _pausing(statement, pause)), "}"]
         elif isinstance(statement, Store):
             address = statement.address
             store = f"{_element(address)} = {_value(statement.value)};"
@@ -159,14 +172,14 @@ def _indented(lines: list[str]) -> list[str]:
     return ["    " + line for line in lines]
 
 
-def _kernel(kernel: Kernel, name: str, summed: tuple[int, ...], term: str) -> list[str]:
+def _kernel(kernel: Kernel, name: str, summed: tuple[int, ...], term: str, pause: str) -> list[str]:
     """A function that, if any parameters are `summed`, returns the change that it made to their checksum."""
     parameters = [
         f"{'' if i in kernel.written else 'const '}{c_type(dtype)} *__restrict p{i}"
         for i, dtype in enumerate(kernel.parameters)
     ]
     cells = [f"{c_type(cell.dtype)} {cell.name};" for cell in kernel.cells]
-    statements = _statements(kernel.body, summed, term)
+    statements = _statements(kernel.body, summed, term, pause) + [pause] * bool(pause)
     if summed:
         statements = ["uint64_t change = 0;", *statements, "return change;"]
     text = "".join(statements)
@@ -188,11 +201,13 @@ def print_c(
     locate: Callable[[int], str],
     scratch: str = "",
     checksum: Checksum = Checksum((), "", ""),  # noqa: B008
+    pause: str = "",
 ) -> str:
     """`static int name(parameters)` and its kernels, for a program lowered for SCALAR. It returns 0 or an error code.
 
     `locate(slot)` is a C expression for the pointer to a variable, and is asked only of those in use.
     The `scratch_arrays` go on the stack, unless `scratch` is a prefix that reaches them, such as "state->".
+    The statement `pause` runs once in every few hundred.
     """
     names: dict[tuple[str, tuple[int, ...]], str] = {}
     kernels: list[str] = []
@@ -211,7 +226,7 @@ def print_c(
         summed = tuple(i for i in sorted(kernel.written) if buffers[i].slot in checksum.slots)
         if (key := (kernel.name, summed)) not in names:
             names[key] = f"{name}_kernel{len(names)}"
-            kernels.extend(_kernel(kernel, names[key], summed, checksum.term))
+            kernels.extend(_kernel(kernel, names[key], summed, checksum.term, pause))
         text = f"{names[key]}({', '.join(map(pointer, buffers))});"
         return f"{checksum.total} += {text}" if summed else text
 

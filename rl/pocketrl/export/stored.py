@@ -1,0 +1,101 @@
+"""A device's stored state: how it describes itself, and how it becomes a learner again. docs/files.md has the format."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pocketautograd.dtypes import Array, DType
+from pocketrl.errors import UsageError
+from pocketrl.export.text import identifier
+from pocketrl.files import snapshot, spaces
+from pocketrl.learner import Learner
+
+MAGIC, VERSION = 0x4C5250, 1  # "PRL", and one byte
+STAMP_BYTES = 16  # the build number and the checksum, which lead the struct
+HEAD_WORDS = 4  # of `layout`, before its entries
+
+_FORM = "activation", "normalize", "frames"  # what else gives the weights their meaning, besides their shapes
+
+
+def key(name: str, itemsize: int) -> int:
+    """What stands for a field in `layout`: 30 bits of its name's CRC-32, then the logarithm of its elements' size."""
+    return zlib.crc32(name.encode()) & ~3 | itemsize.bit_length() - 1
+
+
+def layout_words(signature: int, fields: Iterable[tuple[str, DType, int]]) -> Array:
+    """The struct's first field, given the name, dtype and length of each, itself included."""
+    entries = [word for name, dtype, size in fields for word in (key(name, dtype.itemsize), size)]
+    return np.array([MAGIC | VERSION << 24, len(entries) // 2, signature % 2**32, signature >> 32, *entries], np.uint32)
+
+
+def signature_of(learner: Learner, changing: Container[int]) -> int:
+    """64 bits that are equal for learners that can use each other's weights. `changing` has the keys of its fields."""
+    arrays: dict[str, Array] = {}
+    sides = {"observation": learner.observations.space, "action": learner.actions.space}
+    described = [spaces.dump(space, name, arrays) for name, space in sides.items()]
+    state, shapes = learner.state_dict(), {name: x.shape for name, x in learner.policy_state().items()}
+    arrays |= {
+        name: state[name].data for name in shapes if key(identifier(name), state[name].dtype.itemsize) not in changing
+    }
+    facts = [type(learner.algorithm).__name__, described, shapes, [getattr(learner.settings, name) for name in _FORM]]
+    parts = [json.dumps(facts, sort_keys=True).encode(), *(arrays[name].tobytes() for name in sorted(arrays))]
+    return int.from_bytes(hashlib.sha256(b"".join(parts)).digest()[:8], "little")
+
+
+def sized(original: Learner, settings: dict[str, Any]) -> Learner:
+    """A copy of `original` as a device starts with it: with these `settings`, one stream and no experience."""
+    learner = snapshot.restore(snapshot.take(original), type(original.algorithm), original.factory)
+    learner.streams = 1
+    learner.configure(settings)
+    learner.resize(1, empty=True)
+    return learner
+
+
+def imported(data: bytes, original: Learner) -> snapshot.Snapshot:
+    """The learner whose state is at the start of `data`, and which was exported from `original`."""
+    signature, fields = _parsed(data)
+    if signature != signature_of(original, fields):
+        raise UsageError("It is the state of another agent: name the file that the device's learner was exported from.")
+    try:
+        learner = sized(original, json.loads(fields[key("settings", 1)].tobytes()))
+        for name, tensor in learner.state_dict().items():
+            if (bits := fields.get(key(identifier(name), tensor.dtype.itemsize))) is not None:
+                tensor.data[...] = bits.view(np.uint8 if tensor.dtype == bool else tensor.dtype).reshape(tensor.shape)
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"It doesn't fit that agent: {error}") from None
+    if learner.edits.expected:
+        learner.edits.expect()
+    taken = snapshot.take(learner)
+    if not all(np.isfinite(array).all() for name, array in taken.arrays.items() if not name.startswith("space.")):
+        raise UsageError("The device's learning had diverged: it holds a NaN or an infinity.")
+    return taken
+
+
+def _parsed(data: bytes) -> tuple[int, dict[int, Array]]:
+    """The signature, and each field's bits by its key."""
+    words = np.frombuffer(data[: len(data) // 4 * 4], "<u4")[STAMP_BYTES // 4 :]
+    if len(words) < HEAD_WORDS or words[0] % 2**24 != MAGIC:
+        raise UsageError("It isn't the stored state of a learner that pocketrl 0.2 or later exported.")
+    version, count, low, high = int(words[0] >> 24), *words[1:HEAD_WORDS].tolist()
+    if version != VERSION:
+        raise UsageError(f"It is a state of format {version}, and this pocketrl reads {VERSION}; upgrade it.")
+    fields = dict(_fields(data, words[HEAD_WORDS : HEAD_WORDS + 2 * count]))
+    build, checksum = np.frombuffer(data, "<u8", 2).tolist()
+    total = sum(int((x * (2 * np.arange(len(x), dtype=np.uint64) + 1)).sum()) for x in fields.values())
+    if len(fields) != count or (build + total) % 2**64 != checksum:
+        raise UsageError("It is damaged, or was stored in the middle of a call: its checksum doesn't match.")
+    return low | high << 32, fields
+
+
+def _fields(data: bytes, entries: Array) -> Iterator[tuple[int, Array]]:
+    offset = STAMP_BYTES
+    for name, length in zip(map(int, entries[::2]), map(int, entries[1::2]), strict=False):
+        size = 1 << name % 4
+        if offset + size * length > len(data):
+            raise UsageError(f"It is cut short or damaged: {len(data):,} bytes are fewer than it says it has.")
+        yield name, np.frombuffer(data, f"<u{size}", length, offset)
+        offset += size * length
