@@ -17,6 +17,7 @@ IDLE_FLOOR = 0.01  # of the bounds' radius, or of 1: what an input must move by 
 OPENING = 16  # the first steps of an episode, before a poor policy has drifted far
 NEAR = 2.0  # an input's spread in those steps, times this, is never less than one unit near them
 DRIFT = 100.0  # times that spread: bounds that are narrower leave no room for drift
+RESTLESS = 0.75  # the share of steps on which an input changes, below which it is often at rest
 CONFIRMED = 5  # a size of reward counts in full once this many rewards have reached it,
 UNCONFIRMED = 100.0  # and until then for at most this many times the largest size that has
 
@@ -140,12 +141,14 @@ class ObservationStatistics(Stateful):
         """Set `scaling` to standardise. An input that has never changed has taught nothing, and is left out.
 
         A poor policy can drift so far that the states where episodes start all look alike, and then never improves.
-        So an input with room to drift gets a bounded second term, which keeps those states apart.
+        So an input with room to drift gets a bounded second term, which keeps those states apart. One that rests
+        and then leaps by more than its spread, as a contact force does, isn't drifting, and would only be made louder.
         """
         scaling.shift.assign(self.moments.mean)
         scaling.scale.assign(where(self.changes > 0, 1 / maximum(self.spread(), self._smallest), 0))
         near = NEAR * self.opening.variance.sqrt()
-        drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius)
+        flickers = (self.changes < RESTLESS * self.moments.count) & (self.jump > self.moments.variance)
+        drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius) & ~flickers
         scaling.anchor.assign(self.opening.mean)
         scaling.zoom.assign(where(drifts, maximum(1 / near - scaling.scale, 0), 0))
         scaling.tail.assign(1)
