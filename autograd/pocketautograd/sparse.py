@@ -28,7 +28,9 @@ class Entries(NamedTuple):
 
 def one_hot(indices: Tensor, count: int) -> Tensor:
     """float32 [n, k × count] for `indices` [n, k]. One outside 0 to `count` - 1 gives zeros."""
-    n, k = indices.shape
+    if indices.ndim != 2 or indices.dtype.kind not in "iu":
+        raise TypeError(f"one_hot takes integers of shape [n, k], not {indices.dtype} of shape {list(indices.shape)}")
+    (n, k), indices = indices.shape, indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)
     result = (indices.unsqueeze(2) == arange(count, dtype=indices.dtype)).astype(np.float32).reshape(n, k * count)
     if modes.tracer is not None:
         inside = (indices >= 0) & (indices < count)

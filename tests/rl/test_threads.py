@@ -86,6 +86,12 @@ def test_a_bad_number_of_threads(tiny, threads):
         tiny.small_for("dqn", "cartpole").train(steps=1, threads=threads)
 
 
+class Broken(LookupError):
+    def __init__(self, part, code):
+        super().__init__(f"the {part} broke")
+        self.code = code
+
+
 class Slow(gymnasium.Env):
     """A random walk with a mask and a list among its observations. With `fault`, it misbehaves in that way."""
 
@@ -109,7 +115,7 @@ class Slow(gymnasium.Env):
         assert action != len(self.trail) % 3
         time.sleep(2e-4)
         if os.getpid() != self.home and self.fault not in (None, "unseeded") and os.path.exists(self.fault):
-            raise LookupError("the rig broke")
+            raise Broken("rig", 7)
         self.x, self.trail = self.x + self.np_random.normal(action - 1, 0.1, 2), (*self.trail, int(action))
         reward = np.random.random() if self.fault == "unseeded" else self.x[0]
         obs, info = self.seen()
@@ -154,9 +160,30 @@ def test_an_error_in_another_process_is_raised_and_training_can_go_on(slow, tmp_
     with slow(fault=str(tmp_path / "broken")) as agent:
         assert settle(agent, 2).moved
         (tmp_path / "broken").touch()
-        with pytest.raises(LookupError, match="the rig broke"):
+        with pytest.raises(Broken, match="the rig broke") as caught:
             agent.train(steps=100)
-        assert agent.train(steps=100, threads=1).steps >= 96
+        (tmp_path / "broken").unlink()
+        assert (caught.value.code, agent.train(steps=100).steps >= 96) == (7, True)
+        assert (env := agent._attachment._env).moved  # so whatever they had kept is still there
+
+        env.followers[0].remote._process.kill()
+        with pytest.raises(RuntimeError, match="ended with code"):
+            agent.train(steps=100)
+        with pytest.warns(UserWarning, match="processes are lost"):
+            assert agent.train(steps=100, threads=1).steps >= 96
+
+
+def test_a_copys_observation_of_the_wrong_shape_is_named(slow, monkeypatch):
+    monkeypatch.setattr(Slow, "seen", lambda self: ({"x": np.zeros(2 + (self.x[0] > 0)), "trail": ()}, {}))
+    monkeypatch.setattr(Slow, "reset", lambda self, seed, options: setattr(self, "x", [seed % 2]) or self.seen())
+    with pytest.raises(UsageError, match=r"At step 1: .* whose shape is \(2,\)"):
+        slow(disable_env_checker=True).train(steps=10)
+
+
+def test_batches_may_be_empty_and_illegal_actions_have_no_probability(tiny):
+    agent = tiny.small("ppo")
+    assert (agent.batch_scores([]).shape, agent.values([]).shape) == ((0, 2), (0,))
+    assert agent.batch_scores([[0], [0]], [[0, 0], [0, 1]]).tolist() == [[0, 0], [0, 1]]
 
 
 def test_only_stock_or_declared_environments_count_as_independent(tiny):

@@ -93,7 +93,8 @@ class Algorithm(Stateful):
         """What discrete actions are chosen by [n, actions]: by default, their probabilities."""
         policy, actions = (getattr(x, "choices", x) for x in (self.distribution(obs, mask), self.actions))
         probabilities: Tensor = policy.log_probs.exp()  # type: ignore[union-attr]
-        return probabilities if probabilities.ndim == 2 else actions.join(probabilities)  # type: ignore[union-attr]
+        probabilities = probabilities if probabilities.ndim == 2 else actions.join(probabilities)  # type: ignore[union-attr]
+        return probabilities if mask is None else where(mask, probabilities, 0)
 
     def epsilon(self) -> Tensor | None:
         """The present share of random actions, if there is such a thing."""

@@ -9,6 +9,7 @@ import os
 import pickle
 import sys
 import threading
+import warnings
 from contextlib import suppress
 from copy import deepcopy
 from itertools import pairwise
@@ -54,7 +55,8 @@ class Copies(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, len(envs))
         self.action_space = batch_space(self.single_action_space, len(envs))
         self.followers: list[_Follower] = []
-        self._pristine: list[bytes] = []
+        self._pristine, self._local = list[bytes](), Share(envs)
+        self._log: list[Any] | None = None
         if Path(sys.executable or "").name.lower().startswith("python"):  # not in a frozen game or a host program
             with suppress(Exception):
                 self._pristine = [pickle.dumps(CloudpickleWrapper(env)) for env in envs]
@@ -74,9 +76,18 @@ class Copies(VectorEnv[Any, Any, Any]):
         return [getattr(env, name)(*args) for env in self._local.envs]
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if self.moved and all(follower.remote.recovered() for follower in self.followers):
+            for follower in self.followers:
+                follower.remote.send(("reset", seed + follower.rows.start))
+            obs, *_, info = self._joined([self._local.reset(seed), *(x.remote.receive() for x in self.followers)])
+            return obs, info
+        if self.moved:
+            warnings.warn(
+                "Some environments' processes are lost, so those go on as they were before they moved.", stacklevel=1
+            )
         self._dismiss()
         self._local, self._seed, self._spent, self._review = Share(self._envs), seed, np.zeros(2), LEAST_SECONDS
-        self._log: list[Any] | None = [] if self._pristine else None
+        self._log = [] if self._pristine else None
         obs, *_, info = self._joined([self._local.reset(seed)])
         return obs, info
 

@@ -1,5 +1,6 @@
 """Some copies of a Gymnasium environment, stepped in this process or in one of their own."""
 
+import math
 import os
 import pickle
 import select
@@ -13,7 +14,7 @@ from time import perf_counter, thread_time
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.vector.utils import CloudpickleWrapper, batch_space, iterate
 
 from pocketautograd.dtypes import Array
 from pocketenvs.nesting import over
@@ -66,9 +67,12 @@ class Share:
 def _batch(space: Any, *values: Any) -> Any:
     if space.shape is None:
         return values
-    if (batch := np.array(values)).dtype.hasobject:
-        raise UsageError(f"the observation doesn't fit its space: {brief(values)}")
-    return batch
+    with suppress(ValueError):
+        batch = np.array(values)
+        if batch.dtype.kind in "biuf" and batch.size == len(values) * math.prod(space.shape):
+            return batch.reshape(len(values), 1) if batch.ndim == 1 and space.shape == (1,) else batch
+    odd = next((x for x in values if not isinstance(x, np.ndarray) or x.shape != space.shape), values)
+    raise UsageError(f"the observation doesn't fit its space, whose shape is {space.shape}: {brief(odd)}")
 
 
 def packed(space: Any, batch: Any) -> Any:
@@ -106,24 +110,59 @@ class Remote:
             env=single | os.environ,
             **apart,
         )
-        self.owner = os.getpid()
+        self.owner, self._owed, self._torn = os.getpid(), 0, False
         self.close = weakref.finalize(self, _end, self._process, self.owner)
         self.send(sys.path)
 
     def send(self, message: Any) -> None:
         """If the process has died, `receive` says so."""
         with suppress(OSError):
+            self._torn = True
             _write(self._process.stdin, message)
+            self._owed, self._torn = self._owed + 1, False
 
     def receive(self, patience: float = PATIENCE) -> Any:
-        """The result of the latest call, or its exception."""
+        """The result of the oldest call that has yet to give one, or its exception."""
+        if isinstance(result := self._answer(patience), _Failure):
+            raise result.error()
+        return result
+
+    def recovered(self) -> bool:
+        """Drop the results that an interruption left unread, and say whether it can be used again."""
+        with suppress(RuntimeError):
+            while self.owner == os.getpid() and not self._torn and self._process.poll() is None:
+                if not self._owed:
+                    return True
+                self._answer(0)
+        return False
+
+    def _answer(self, patience: float) -> Any:
         try:
-            result = _read(self._process.stdout, patience)
+            _await(self._process.stdout, patience)
+            self._torn = True
+            result = pickle.load(self._process.stdout)
+            self._owed, self._torn = self._owed - 1, False
         except (EOFError, pickle.UnpicklingError):
             raise RuntimeError(f"A process that steps environments ended with code {self._process.wait()}.") from None
-        if isinstance(result, BaseException):
-            raise result
         return result
+
+
+class _Failure:
+    """An exception on its way to the other process. Its constructor isn't called again, since it may take anything."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._text = "In the process that steps this environment:\n" + "".join(traceback.format_exception(error))
+        self._parts = pickle.dumps(CloudpickleWrapper((RuntimeError, (repr(error),), {})))  # type: ignore[arg-type]
+        with suppress(Exception):
+            self._parts = pickle.dumps(CloudpickleWrapper((type(error), error.args, vars(error))))  # type: ignore[arg-type]
+
+    def error(self) -> BaseException:
+        kind, args, attributes = pickle.loads(self._parts).fn
+        error: BaseException = kind.__new__(kind, *args)
+        next(base for base in kind.__mro__ if base.__module__ == "builtins").__init__(error, *args)
+        vars(error).update(attributes)
+        error.add_note(self._text)
+        return error
 
 
 def _end(process: Any, owner: int) -> None:
@@ -142,13 +181,13 @@ def _write(pipe: IO[bytes], message: Any) -> None:
     pipe.flush()
 
 
-def _read(pipe: IO[bytes], patience: float = PATIENCE) -> Any:
+def _await(pipe: Any, patience: float) -> None:
     if sys.platform != "win32":
         (poll := select.poll()).register(pipe, select.POLLIN)
         deadline = perf_counter() + patience
         while not poll.poll(0) and perf_counter() < deadline:
             os.sched_yield()
-    return pickle.load(pipe)
+    pipe.peek(1)
 
 
 def serve() -> None:
@@ -157,24 +196,16 @@ def serve() -> None:
     os.dup2(2, 1)  # what an environment prints is no answer
     with suppress(Exception):
         _write(answers, None)
-        share = Share(envs := [pickle.loads(pickled).fn for pickled in _read(orders)])
+        share = Share(envs := [pickle.loads(pickled).fn for pickled in pickle.load(orders)])
         _write(answers, None)
         while True:
-            name, argument = _read(orders)
+            _await(orders, PATIENCE)
+            name, argument = pickle.load(orders)
             try:
                 result = getattr(share, name)(argument)
-            except Exception as error:
-                result = _portable(error)
+            except BaseException as error:
+                result = _Failure(error)
             _write(answers, result)
     for env in envs:
         env.close()
     os._exit(0)
-
-
-def _portable(error: Exception) -> Exception:
-    try:
-        twin: Exception = pickle.loads(pickle.dumps(error))
-    except Exception:
-        twin = RuntimeError(repr(error))
-    twin.add_note("In the process that steps this environment:\n" + "".join(traceback.format_exception(error)))
-    return twin

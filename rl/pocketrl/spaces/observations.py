@@ -226,6 +226,8 @@ class Observations:
 
     def write_batch(self, batch: Any, room: Callable[[int], Array]) -> Array:
         """Pack a list of n observations, or a batch as a vector environment gives it, into the rows `room(n)`."""
+        if isinstance(batch, list) and not batch:
+            return room(0)
         first, listed = batch, bool(self.leaves[0].path or self.items) and isinstance(batch, list | np.ndarray)
         with suppress(LookupError, TypeError):
             for key in () if listed else self.leaves[0].path:
