@@ -84,7 +84,12 @@ def learning(folder):
         run(folder, "cc", "-O2", "-I.", EXAMPLE / "game.c", "brain.c", "-o", "game", "-lm")
         output = subprocess.run([folder / "game", str(seed)], capture_output=True, text=True).stdout
         steps.append((solved := re.search(r"solved after (\d+)", output)) and int(solved[1]))
-    firmware = [EXAMPLE / "game.c", EXAMPLE / "startup.c", "brain.c", "-T", EXAMPLE / "cortex-m4.ld", "-nostartfiles"]
+    firmware = [EXAMPLE / "game.c", EXAMPLE / "startup.c", "brain.c", "-nostartfiles"]
+    firmware += [
+        "-Wl,--defsym=flash_size=256K,--defsym=ram_size=256K,--defsym=stack_size=8K",
+        "-T",
+        EXAMPLE / "firmware.ld",
+    ]
     run(folder, *M4, "-I.", *firmware, "--specs=nano.specs", "--specs=rdimon.specs", "-lm", "-o", "game.elf")
     _, data, bss = map(int, run(folder, "arm-none-eabi-size", "game.elf").splitlines()[1].split()[:3])
     return steps, data + bss, exported.contents

@@ -4,6 +4,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from pocketautograd import stack
+from pocketenvs import Simulator
+
 
 class Orchard(gymnasium.Env):
     """Drawn at 64×64 in RGB. Catch the 10 red apples with the basket, and dodge the green ones that fall beside them.
@@ -76,6 +79,30 @@ class Ring(gymnasium.Env):
         reward, self.time = float(action == (self.cell**2 % 7 < 2)), self.time + 1
         self.cell = (self.cell + 2 * int(action) - 1) % self.size
         return self.cell, reward, False, self.time == 20, {}
+
+
+class Balancer(Simulator):
+    """A pole on a motorised cart, which is nudged at random. Each step pays up to 1, for being upright and central."""
+
+    observation_space, action_space, max_steps = spaces.Box(-np.inf, np.inf, (4,)), spaces.Box(-10, 10, (1,)), 500
+
+    def __init__(self, cart=1.0, pole=0.1):
+        self.cart, self.pole = cart, pole  # kg
+
+    def reset(self, rng, n):
+        return {"x": rng.uniform((n, 4), -0.05, 0.05)}
+
+    def step(self, state, action, rng):
+        (x, speed, angle, spin), mass = state["x"].T, self.cart + self.pole
+        sin, cos, force = angle.sin(), angle.cos(), action[:, 0] + 0.5 * rng.normal(len(x))
+        push = (force + 0.5 * self.pole * spin * spin * sin) / mass
+        turn = (9.8 * sin - cos * push) / (0.5 * (4 / 3 - self.pole * cos * cos / mass))
+        rates = stack([speed, push - 0.5 * self.pole * turn * cos / mass, spin, turn], axis=1)
+        reward = 1 - 0.1 * x * x - 10 * angle * angle
+        return {"x": state["x"] + 0.02 * rates}, reward, (x.abs() > 2.4) | (angle.abs() > 0.21)
+
+    def observe(self, state, rng):
+        return state["x"]
 
 
 class Thermostat(gymnasium.Env):

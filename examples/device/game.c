@@ -1,5 +1,5 @@
 /* A game that owns its loop: a pole on a cart, balanced by a learner that starts from random weights.
- * The same file runs on a desktop and on a Cortex-M4. The physics and the pass mark are those of CartPole-v1. */
+ * The same file runs on a desktop and on a Cortex-M. The physics and the pass mark are those of CartPole-v1. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,11 @@
 
 #include "brain.h"
 
-enum { TIME_LIMIT = 500, PASS_MARK = 475, EXAM_EPISODES = 20, EXAM_EVERY = 500, GIVE_UP = 100000 };
+#ifndef GIVE_UP
+#define GIVE_UP 100000
+#endif
+
+enum { TIME_LIMIT = 500, PASS_MARK = 475, EXAM_EPISODES = 20, EXAM_EVERY = 500 };
 enum { POSITION, SPEED, ANGLE, SPIN };
 
 static brain_state brain;

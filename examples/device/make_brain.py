@@ -1,23 +1,22 @@
-"""Export an untrained DQN learner for the game in game.c: `python make_brain.py build/brain.c`."""
+"""Export an untrained learner for the game in game.c: `python make_brain.py dqn build/brain.c`, or `stream`."""
 
 import sys
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from pocketrl import DQN
+from pocketrl import DQN, StreamAC
 
-agent = DQN(
-    Box(-np.inf, np.inf, (4,)),
-    Discrete(2),
-    seed=0,
-    hidden=(32, 32),
-    lr=3e-3,
-    n_step=16,
-    warmup=200,
-    train_every=4,
-    target_every=25,
-    explore_steps=1000,
-    epsilon_end=0.1,
-)
-print(agent.export(sys.argv[1], learner=True, ram=200 * 1024, batch_size=32))
+SPACES = Box(-np.inf, np.inf, (4,)), Discrete(2)
+
+
+def export(name, path):
+    if name == "stream":
+        return StreamAC(*SPACES, hidden=(24, 24)).export(path, learner=True, ram="28KB")
+    exploration = {"warmup": 200, "explore_steps": 1000, "epsilon_end": 0.1}
+    agent = DQN(*SPACES, hidden=(32, 32), lr=3e-3, n_step=16, train_every=4, target_every=25, **exploration)
+    return agent.export(path, learner=True, ram="200KB", batch_size=32)
+
+
+if __name__ == "__main__":
+    print(export(*sys.argv[1:]))

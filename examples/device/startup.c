@@ -1,4 +1,4 @@
-/* The least that a Cortex-M4 needs before main(). Text and the exit status reach the host by semihosting. */
+/* The least that a Cortex-M needs before main(). Text and the exit status reach the host by semihosting. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +10,10 @@ extern void initialise_monitor_handles(void);
 extern int main(int argc, char **argv);
 
 void reset_handler(void) {
+#ifdef __ARM_FP
     *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* CPACR: switch on the floating-point unit */
     __asm__ volatile("dsb\n isb");
+#endif
     memcpy(data_start, data_image, (size_t)(data_end - data_start));
     memset(bss_start, 0, (size_t)(bss_end - bss_start));
     initialise_monitor_handles();

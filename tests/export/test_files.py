@@ -210,5 +210,18 @@ def test_ram_as_text_the_export_macro_and_the_opset(tmp_path, run):
     visible = '-DBRAIN_API=__attribute__((visibility("default")))'
     run("cc", "-shared", "-fPIC", "-fvisibility=hidden", visible, "brain.c", "-o", "brain.so", cwd=tmp_path)
     names = set(re.findall(r" T brain_(\w+)", run("nm", "-D", "brain.so", cwd=tmp_path)))
-    assert names == {"policy", "error", "init", "act", "observe", "update", "due", "best", "check"}
+    assert names == {
+        "policy",
+        "error",
+        "init",
+        "act",
+        "observe",
+        "update",
+        "due",
+        "best",
+        "check",
+        "restore",
+        "act_as",
+        "observe_as",
+    }
     assert onnx.load(small().export(tmp_path / "brain.onnx").paths[0]).opset_import[0].version == 15

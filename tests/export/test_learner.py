@@ -176,7 +176,7 @@ def test_check_sees_a_flipped_bit_in_any_byte_and_a_torn_write(name, learners):
 
 def test_the_state_of_another_build_is_refused(learners, tmp_path, build):
     agent, brain = learners("dqn")
-    other = build(agent.export(tmp_path / "brain.c", learner=True, lr=1e30))
+    other = build(agent.rebuilt(lr=1e30).export(tmp_path / "brain.c", learner=True))
     assert other.exported.state == brain.exported.state
     state, out, obs = brain.new_state(), blank_action(agent), np.zeros(3, np.float32)
     assert other.check(state) == other.act(state, obs, None, out) == other.update(state) == FOREIGN
@@ -203,9 +203,15 @@ def test_ram_chooses_the_largest_replay_that_fits(tmp_path):
     assert 255 * 1024 < exported.ram <= 256 * 1024
     assert exported.fields["experience_reward"].size > 1000
     assert agent.learner.experience.capacity == 200_000
-    with pytest.raises(UsageError, match=r"needs [\d,]+ bytes of RAM, not 65,536; lower buffer_size"):
+    with pytest.raises(UsageError, match=r"is [\d,]+ bytes of RAM \(--ram \d+KB\), not 65,536") as refusal:
         agent.export(tmp_path / "small.c", learner=True, ram=64 * 1024)
     assert not list(tmp_path.glob("small.*"))
+    least = int(re.search(r"(\d+)KB", str(refusal.value))[1])
+    smallest = agent.export(tmp_path / "small.c", learner=True, ram=f"{least}KB")
+    assert (least - 1) * 1024 < smallest.ram <= least * 1024
+    assert "learns from 8 at a time, with no averaged weights" in str(smallest)
+    with pytest.raises(UsageError, match="with batch_size as given"):
+        agent.export(tmp_path / "small.c", learner=True, ram=f"{least}KB", batch_size=32)
 
 
 def test_a_rollout_keeps_its_size_in_one_environment(tmp_path):

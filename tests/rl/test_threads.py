@@ -164,7 +164,8 @@ def test_an_error_in_another_process_is_raised_and_training_can_go_on(slow, tmp_
             agent.train(steps=100)
         (tmp_path / "broken").unlink()
         assert (caught.value.code, agent.train(steps=100).steps >= 96) == (7, True)
-        assert (env := agent._attachment._env).moved  # so whatever they had kept is still there
+        env = agent._attachment._env
+        assert env.moved  # so whatever they had kept is still there
 
         env.followers[0].remote._process.kill()
         with pytest.raises(RuntimeError, match="ended with code"):

@@ -17,7 +17,7 @@ from pocketrl.settings import Settings, setting
 from pocketrl.spaces.scaling import Moments
 
 ACTOR_BOUND, CRITIC_BOUND = 3.0, 2.0  # κ: how many times smaller a step is than one that could overshoot
-FINE_TUNING = {"lr": 0.3}
+FINE_TUNING: dict[str, Any] = {"lr": 0.3}
 SPARSITY = 0.9  # the share of each unit's first weights that are 0
 NEGLIGIBLE = 1e-28  # a trace below this is dropped, since denormal numbers are slow
 
@@ -120,7 +120,7 @@ class StreamAlgorithm(Algorithm):
         return error * error
 
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self.critic(obs).squeeze(1) * self.scaling.unit  # type: ignore[no-any-return]
+        return self.critic(obs).squeeze(1) * self.scaling.unit
 
     def start_new_critic(self) -> None:
         self.critic_warmup.assign(CRITIC_WARMUP)

@@ -15,15 +15,16 @@ from pocketautograd.compiler.frontend.graph import Graph, Node
 from pocketautograd.compiler.passes.steps import Constant, Control
 from pocketautograd.dtypes import Array
 
-_CALL, _TURN, _ACCESS, _CHECKSUM = (12, 16), (3, 5), (1, 1.5), (10, 110)
+_CALL, _TURN, _ACCESS, _CHECKSUM = (12, 16), (2.5, 5), (0.9, 1.1), (9, 100)
+_SELDOM = 0.05  # that several conditions hold at once
 _KINDS = {"sub": "add", "le": "lt", "eq": "lt", "ne": "lt", "rem": "div", "floor": "add", "shl": "shr"}
 _COSTS: dict[str, dict[str, tuple[float, float]]] = {
-    "f4": {"add": (1, 55), "mul": (1, 90), "fma": (1, 130), "div": (1, 330), "sqrt": (1, 330), "lt": (3, 35)}
+    "f4": {"add": (1, 55), "mul": (1, 100), "fma": (1, 155), "div": (1, 330), "sqrt": (1, 330), "lt": (3, 35)}
     | {"cast": (2, 45), "": (1.5, 2), "call": (150, 4000)},
     "f8": {"add": (55, 110), "mul": (55, 220), "fma": (110, 330), "div": (500, 600), "sqrt": (900, 1000)}
     | {"lt": (35, 45), "cast": (25, 55), "": (3, 4), "call": (5000, 14000)},
     "i8": {"mul": (4, 45), "div": (70, 250), "shr": (3, 5), "": (2, 4)},
-    "i4": {"div": (1, 60), "fma": (1, 2), "cast": (0.3, 0.3), "": (1, 1.2)},
+    "i4": {"div": (1, 60), "fma": (1, 2), "cast": (0, 0), "mul": (0.3, 1), "": (0.8, 0.9)},
 }
 _LIBM = frozenset({"exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh"})
 
@@ -45,9 +46,11 @@ def estimate(graph: Graph, program: Lowered, summed: Container[int], rounds: int
 
 
 def _share(condition: Node, rounds: int) -> float:
-    """How often a branch is taken: once in k for `x % k == 0`, once a round for another `==`, and else always."""
+    """How often a branch is taken: once in k for `x % k == 0`, once a round for another `==`, and so on."""
+    while condition.op == "reshape":
+        condition = condition.args[0]
     if condition.op != "eq":
-        return 1
+        return _SELDOM if condition.op == "and" else 1
     if (left := condition.args[0]).op != "mod":
         return 1 / rounds
     return 1 / float(left.args[1].params["value"]) if left.args[1].op == "const" else 0

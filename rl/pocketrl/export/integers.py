@@ -1,6 +1,6 @@
 """An MLP in 32-bit integer arithmetic, with weights of one byte and activations of up to 14 bits.
 
-Each number stands for itself times a scale. Only the inputs, the outputs and one square root for each LayerNorm are floats.
+Each number stands for itself times a scale. Only the inputs, the outputs and each LayerNorm's root are floats.
 """
 
 import math
@@ -95,7 +95,7 @@ class IntegerMLP(nn.Module):
         shift, point = max((size - 1).bit_length() - 2, 0), 2 ** (30 - math.ceil(math.log2(size) / 2))
         least = norm.eps / scale**2 + 2**shift  # the shift drops up to that much of each square
 
-        def normalise(x: Tensor) -> Tensor:
+        def normalise(x: Tensor) -> Any:
             centred = x - _sum(x) // size
             variance = _sum(centred * centred >> shift).astype(np.float32) * (2**shift / size) + least
             return centred * (point / variance.sqrt()).astype(np.int32)
@@ -115,13 +115,13 @@ class IntegerMLP(nn.Module):
         )
         table = _narrow(knots / unit)
 
-        def interpolate(x: Tensor) -> Tensor:
+        def interpolate(x: Tensor) -> Any:
             piece = (x + self.limit) >> bits
             left, right = (side[piece].astype(np.int32) for side in (table[:-1], table[1:]))
             return left + ((right - left) * (x & 2**bits - 1) >> bits)
 
         self._add(interpolate)
-        return unit
+        return float(unit)
 
     def _finish(self, units: Tensor, offsets: Tensor) -> None:
         self.stages.append(lambda x: x.astype(np.float32) * units + offsets)
@@ -140,7 +140,7 @@ def _flat_from(activation: Stage) -> float:
     """How far from 0 the function stops changing on both sides, if it does."""
     sizes = 1.1 ** np.arange(60, dtype=np.float32)
     values = activation(Tensor(np.stack([sizes, -sizes]))).numpy()
-    flat = (abs(values - values[:, -1:]) < 1e-3).all(axis=0)
+    flat: Any = (abs(values - values[:, -1:]) < 1e-3).all(axis=0)
     return float(sizes[flat.argmax()]) if flat[:50].any() else math.inf
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pocketautograd import Generator, Program, Tensor, no_grad, when, zeros
 from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
-from pocketautograd.compiler.codegen.target import SCALAR
+from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, walk
 from pocketrl.experience.rollout import Rollout
 from pocketrl.experience.transitions import Transitions
@@ -62,14 +62,20 @@ class Interface:
 
 
 def routines_of(
-    policy: Learner, learner: Learner | None, types: Interface, temperature: float, codes: Codes, ticks: bool
+    policy: Learner,
+    learner: Learner | None,
+    types: Interface,
+    temperature: float,
+    codes: Codes,
+    ticks: bool,
+    target: Target,
 ) -> dict[str, Routine]:
     """What the `policy` does and, if there is one, all that the `learner` does, by name.
 
     With `ticks`, it can also explore without changing its state, and so in the middle of an update.
     """
     observations, actions, hasher = policy.observations, policy.actions, Generator(0)
-    trained = learner or policy
+    trained, routine = learner or policy, partial(_routine, codes, target)
 
     def state(prefix: str = "") -> dict[str, Tensor]:
         mask = {f"{prefix}mask": zeros((1, actions.mask_width), bool)} if actions.mask_width else {}
@@ -81,7 +87,7 @@ def routines_of(
         ) -> None:
             out.assign(types.outgoing(decide(obs.astype(observations.dtype), mask, memory)))
 
-        return _routine(function, codes, **state(), **more, out=zeros((1, *actions.shape), types.action))
+        return routine(function, **state(), **more, out=zeros((1, *actions.shape), types.action))
 
     own = {} if (memory := policy.new_streams(1).memory) is None else {"memory": memory}
 
@@ -115,23 +121,23 @@ def routines_of(
     found |= {"explore": deciding(explore, seed=trained.algorithm.rng.state, **own)} if ticks else {}
     rounds = trained.experience.minibatches if isinstance(trained.experience, Rollout) else 100
     return found | {
-        "reseed": _routine(reseed, codes, seed=zeros((), np.uint64)),
+        "reseed": routine(reseed, seed=zeros((), np.uint64)),
         "act": deciding(lambda obs, mask, _: trained.choose(obs, mask, trained.stream.memory)[0]),
-        "observe": _routine(observe, codes, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
-        "due": _routine(
-            lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, codes, out=zeros((), np.int32)
-        ),
-        "update": _routine(lambda: when(trained.due() > 0, trained.improve), codes, rounds),
+        "observe": routine(observe, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
+        "due": routine(lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, out=zeros((), np.int32)),
+        "update": routine(lambda: when(trained.due() > 0, trained.improve), rounds),
         "best": deciding(trained.best_action, **own),
     }
 
 
-def _routine(function: Callable[..., Any], codes: Codes, rounds: int = 100, /, **buffers: Tensor) -> Routine:
+def _routine(
+    codes: Codes, target: Target, function: Callable[..., Any], rounds: int = 100, /, **buffers: Tensor
+) -> Routine:
     tracer = Program(function, (), **buffers).traced.tracer
     for node in tracer.graph.body.walk():
         if "error" in node.params:
             node.params["error"] = codes.number(*tracer.graph.errors[node.params["error"] - 1])
-    program, names = lower(tracer.graph, SCALAR), {id(tensor): name for name, tensor in buffers.items()}
+    program, names = lower(tracer.graph, target), {id(tensor): name for name, tensor in buffers.items()}
     sources = (item.buffers if isinstance(item, Call) else [item.operand.source] for item in walk(program.body))
     used = {source.slot for group in sources for source in group if isinstance(source, Buffer)}
     slots = {slot: tensor for slot, tensor in enumerate(tracer.tensors) if tensor is not None}

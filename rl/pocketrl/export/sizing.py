@@ -48,9 +48,9 @@ def fitted(
 
     if ram is None:
         return made(usual, *ECONOMIES[0][1:])
-    for place, (least, *others) in enumerate(ECONOMIES):
+    for place, (least, batch, average) in enumerate(ECONOMIES):
         least = min(least, table.capacity) if table.overwrites or place else table.capacity
-        if (source := made(least, *others)).footprint.ram <= ram:
+        if (source := made(least, batch, average)).footprint.ram <= ram:
             break
     else:
         fixed = f" with {' and '.join(given)} as given" * bool(given)
@@ -60,7 +60,7 @@ def fitted(
         )
     capacity = min(least + (ram - source.footprint.ram) // table.row_bytes, table.capacity)
     while table.overwrites and size not in given and capacity > least:  # a replay takes all that is left
-        if (excess := (larger := made(capacity, *others)).footprint.ram - ram) <= 0:
+        if (excess := (larger := made(capacity, batch, average)).footprint.ram - ram) <= 0:
             return larger
         capacity -= excess // table.row_bytes + 1
     return source

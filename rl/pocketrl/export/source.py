@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pocketautograd.compiler.backends.c import HEADERS, Checksum, c_type, checksum_term, print_c
+from pocketautograd.compiler.codegen.target import Target
 from pocketrl.errors import UsageError
 from pocketrl.export import templates
 from pocketrl.export.codes import Codes
@@ -37,6 +38,7 @@ class Source:
         types: Interface,
         temperature: float,
         ticks: bool,
+        target: Target,
         learner: Learner | None,
         settings: dict[str, Any],
     ) -> None:
@@ -47,7 +49,7 @@ class Source:
         )
         self._codes, self._constants, self._ticks = Codes(), Constants(), ticks
         self.policy, self.types, self.learner = policy, types, learner
-        routines = routines_of(policy, learner, types, temperature, self._codes, ticks)
+        routines = routines_of(policy, learner, types, temperature, self._codes, ticks, target)
         self.instructions = {name: routine.instructions for name, routine in routines.items()}
         if routines["policy"].written:
             raise UsageError("The operation 'assign' can't be exported in a policy, which has no state to change.")

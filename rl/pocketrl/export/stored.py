@@ -1,4 +1,4 @@
-"""A device's stored state: how it describes itself, and how it becomes a learner again. docs/files.md has the format."""
+"""A device's stored state: how it describes itself, and how it becomes a learner again."""
 
 import hashlib
 import json
@@ -80,7 +80,7 @@ def _parsed(data: bytes) -> tuple[int, dict[int, Array]]:
     words = np.frombuffer(data[: len(data) // 4 * 4], "<u4")[STAMP_BYTES // 4 :]
     if len(words) < HEAD_WORDS or words[0] % 2**24 != MAGIC:
         raise UsageError("It isn't the stored state of a learner that pocketrl 0.2 or later exported.")
-    version, count, low, high = int(words[0] >> 24), *words[1:HEAD_WORDS].tolist()
+    version, (count, low, high) = int(words[0] >> 24), map(int, words[1:HEAD_WORDS])
     if version != VERSION:
         raise UsageError(f"It is a state of format {version}, and this pocketrl reads {VERSION}; upgrade it.")
     fields = dict(_fields(data, words[HEAD_WORDS : HEAD_WORDS + 2 * count]))

@@ -172,7 +172,9 @@ typedef char $p_state_has_the_planned_size[sizeof($p_state) == {size} ? 1 : -1];
 
 /* From another build, a field is 0: never taken, 1: taken, or 2: taken if all of its kind are there. It is looked
  * for under its own key, and then under `other`. */
-static const struct {{ size_t offset, size, count; const void *start; uint32_t other; int taken; }} $p_fields[{count}] = {{
+static const struct {{
+    size_t offset, size, count; const void *start; uint32_t other; int taken;
+}} $p_fields[{count}] = {{
 {fields}
 }};
 

@@ -14,17 +14,18 @@ from pocketrl.export.toolchain import built
 from pocketrl.spaces.leaves import is_text
 from pocketrl.spaces.observations import Observations
 
+SIMD = "-msimd128"
 SPARE_STACK = 2**16  # bytes
 
 _ARRAYS = {"float32": "Float32Array", "float64": "Float64Array", "int32": "Int32Array"}
 
 
-def web_files(source: Source, file: Path, simd: bool = True) -> dict[Path, bytes]:
-    """The module `file`, and its types beside it."""
+def web_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
+    """The module `file`, and its types beside it. Its C names are its own, so the `prefix` plays no part."""
     text, header = source.texts("brain", header_is_prefix=False)
     names, stack = re.findall(r"BRAIN_API [\w *]+?(brain_\w+)\(", header), 2 * source.footprint.stack + SPARE_STACK
     flags = ["-mexec-model=reactor", f"-Wl,-z,stack-size={stack // 16 * 16}", *(f"-Wl,--export={x}" for x in names)]
-    code = built(text, "brain.wasm", "wasm32-wasi", [*flags, "-msimd128" if simd else "-mno-simd128"])
+    code = built(text, "brain.wasm", "wasm32-wasi", [*flags, SIMD])
     policy, character = source.policy, source.struct.character if source.struct else []
     sizes = {
         "observation": _layout(policy.observations),

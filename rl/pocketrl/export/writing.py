@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pocketautograd.compiler.codegen.target import AUTOVECTOR, SCALAR
 from pocketrl.errors import UsageError, unknown
 from pocketrl.export.arduino import arduino_files
 from pocketrl.export.codes import SHARED
@@ -102,8 +103,11 @@ def export(
     prefix = prefix or identifier(
         library_stem(file) if to == "library" else file.resolve().name if to == "arduino" else file.stem
     )
-    policy, *remarks = rounding() if rounding else [original]
-    source_of = partial(Source, policy, title, types, temperature, to == "arduino" and learner)
+    policy, report = rounding() if rounding else (original, "")
+    small = to in ("c", "arduino")
+    source_of = partial(
+        Source, policy, title, types, temperature, to == "arduino" and learner, SCALAR if small else AUTOVECTOR
+    )
     source = (
         fitted(original, source_of, None if ram is None else bytes_of(ram), settings)
         if learner
@@ -116,7 +120,7 @@ def export(
         contents += f", and a {title[0]} learner that {sizes}{', with no averaged weights' * dropped}"
     files = _FILES[to](source, file, prefix)
     _write(files)
-    remarks += _needs(source, prefix) if to in ("c", "arduino") else []
+    remarks = [report] * bool(report) + (_needs(source, prefix) if small else [])
     fields = source.struct.fields if source.struct is not None else {}
     return Export((*files,), contents + note, prefix, *source.footprint, fields, source.instructions, (*remarks,))
 
@@ -142,7 +146,7 @@ def _c_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
 
 _FILES: dict[str, Callable[[Source, Path, str], dict[Path, bytes]]] = {
     "c": _c_files,
-    "web": lambda source, file, _: web_files(source, file),
+    "web": web_files,
     "library": library_files,
     "arduino": arduino_files,
 }

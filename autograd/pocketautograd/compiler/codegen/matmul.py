@@ -82,7 +82,7 @@ def plan_convolution(shape: Shape, depths: Sequence[tuple[int, int, int]], targe
 
 def _vectors(columns: int, target: Target, dtype: DType) -> int:
     width = target.width(dtype)
-    return min(4 if target.registers >= 32 or width == 1 else 2, math.ceil(columns / width))
+    return min(target.scalar_columns if width == 1 else 4 if target.registers >= 32 else 2, math.ceil(columns / width))
 
 
 def _most_rows(vectors: int, target: Target) -> int:
@@ -99,7 +99,8 @@ def _tile(step: Step, target: Target) -> tuple[int, int]:
     rows, columns = _extent(step, step.detail.row_axis), _extent(step, step.detail.lane_axis)
     vectors = _vectors(columns, target, step.out.dtype)
     if rows <= 2:
-        vectors = min(8 // rows, math.ceil(columns / width))  # enough sums to hide the latency of a multiply-add
+        # Enough sums to hide the latency of a multiply-add or, on a small core, the loop's own instructions.
+        vectors = min((8 if width > 1 else max(16, 2 * target.scalar_columns)) // rows, math.ceil(columns / width))
     most = _most_rows(vectors, target)
     if step.detail.outer:
         most = math.ceil(rows / math.ceil(rows / most))
