@@ -30,6 +30,7 @@ window.requestAnimationFrame = (frame) => request((now) => {
   busy.push(performance.now() - began);
 });
 """
+UPRIGHT = "() => game.getContext('2d').getImageData(game.width / 2, 0.12 * game.height, 1, 1).data[1] > 200"
 UPDATE_TIMER = """async (name) => {
   const brain = await (await import(name)).load(), game = (await import("./pendulum.mjs")).pendulum(), times = [];
   for (let round = 0; round < 10; round++) {
@@ -82,13 +83,12 @@ def main():
         with example_page(folder, viewport={"width": 1060, "height": 640}) as (page, *_):
             steps, busy = until_learned(page), sorted(page.evaluate("busy"))
             page.wait_for_timeout(4000)
+            page.wait_for_function(UPRIGHT)
             page.screenshot(path=ROOT / "docs" / "images" / "web.png")
             page.click("#pause")
             simd, plain = (page.evaluate(UPDATE_TIMER, f"./{name}.mjs") for name in ("brain", "plain"))
     slow = busy[len(busy) * 99 // 100]
-    print(
-        f"Learned in {steps:,} steps. The page's work in a frame: median {busy[len(busy) // 2]:.1f} ms, 99% {slow:.1f} ms"
-    )
+    print(f"Learned in {steps:,} steps. Work in a frame: median {busy[len(busy) // 2]:.1f} ms, 99% {slow:.1f} ms")
     print(f"A step takes {simd:.2f} ms, or {plain:.2f} ms without SIMD: {plain / simd:.1f}× (target 2.5×)")
     return plain < 2.5 * simd or slow > 1000 / 60
 

@@ -122,19 +122,17 @@ def on_the_robot(agent, exported, world, steps, seed):
             yield learned
 
 
-def robot(folder, seeds=range(3), kinds=("ppo", "stream")):
-    """Train by PPO, export it or a StreamAC that starts from it, and go on in C: with other masses, and the same."""
-    for seed in seeds:
-        teacher = pocketrl.PPO.for_env(Balancer(), n_envs=8, seed=seed)
+def robot(folder):
+    """Train by PPO, export a StreamAC that starts from it, and go on in C: on the same robot, and on a heavier one."""
+    for seed in range(3):
+        teacher, heavy = pocketrl.PPO.for_env(Balancer(), n_envs=8, seed=seed), Balancer(cart=10.0, pole=1.0)
         teacher.train(steps=300_000)
-        for kind in kinds:
-            agent = teacher if kind == "ppo" else pocketrl.StreamAC.from_agent(teacher, seed=seed)
-            exported = agent.export(folder / f"{kind}{seed}.c", learner=True, prefix="brain")
-            start, heavy = agent.evaluate(Balancer()).mean, Balancer(cart=3.0, pole=0.5)
-            least = min(x.evaluate(Balancer()).mean for x in on_the_robot(agent, exported, Balancer(), 100_000, seed))
-            *_, last = on_the_robot(agent, exported, heavy, 100_000, seed)
-            cells = [held(f"{x:.0f}", x >= 0.9 * start) for x in (least, last.evaluate(heavy).mean)]
-            row(kind, seed, f"{start:.0f}", cells[0], f"{agent.evaluate(heavy).mean:.0f}", cells[1])
+        agent = pocketrl.StreamAC.from_agent(teacher, seed=seed)
+        exported, start = agent.export(folder / f"{seed}.c", learner=True, prefix="brain"), agent.evaluate().mean
+        least = min(x.evaluate().mean for x in on_the_robot(agent, exported, Balancer(), 100_000, seed))
+        *_, last = on_the_robot(agent, exported, heavy, 200_000, seed)
+        cells = [held(f"{x:.0f}", x >= 0.9 * start) for x in (least, last.evaluate(heavy).mean)]
+        row(seed, f"{start:.0f}", cells[0], f"{agent.evaluate(heavy).mean:.0f}", cells[1])
 
 
 def main(wanted):

@@ -125,6 +125,14 @@ TABLES = {
         ]
         for agent in agents
     ],
+    "stream": [
+        Row("CartPole-v1", "stream", 100_000, 475, with_defaults, needed=5),
+        Row("Acrobot-v1", "stream", 300_000, -110, with_defaults, needed=5),
+        Row("Pendulum-v1", "stream", 600_000, -200, with_defaults, needed=5),
+        Row("gridworld", "stream", None, None, with_preset, seeds=3),
+        Row("snake", "stream", None, None, with_preset, seeds=3),
+        Row("LunarLander-v3", "stream", 500_000, None, with_defaults, seeds=3),
+    ],
     "robots": [
         harder("Hopper-v5", "sac", 300_000, 3000),
         harder("Walker2d-v5", "sac", 300_000, 4000),

@@ -51,7 +51,7 @@ def demo(
     world
         snake, gridworld, cartpole or pendulum; or duel, to play against an opponent that learns your habits.
     agent
-        dqn, ppo, reinforce or sac. By default, the one that suits the world.
+        dqn, ppo, reinforce, sac or stream. By default, the one that suits the world.
     seed
         The same seed gives the same training. [default: 0]
     steps

@@ -33,7 +33,7 @@ KEYS = {
     "Tab": "world",
     "A": "agent",
 }
-RATES = (-5, -1)  # the learning rate's slider, in powers of ten
+LOWEST_RATE, DECADES = -5, 4  # the learning rate's slider, in powers of ten
 EXPLORATION = {"dqn": ("epsilon", 0, 1), "sac": ("target entropy", -4, 0.5)}
 ENTROPY = ("entropy bonus", 0, 0.1)
 
@@ -106,10 +106,11 @@ class Layout:
         for i, name in enumerate(EXHIBITS):
             choose = partial(window.choose_world, name)
             button(canvas, Area(140 + 100 * i, 13, 96, 32), WORLDS[name].__name__, choose, name == window.world, GREEN)
-        for i, name in enumerate(window.agents):
-            choose = partial(window.choose_agent, name)
-            place = Area(564 + 72 * i, 13, 104 if name == "reinforce" else 68, 32)
-            button(canvas, place, name.upper(), choose, name == window.agent, VIOLET)
+        left = 552
+        for name in window.agents:
+            place = Area(left, 13, 32 + 8 * len(name), 32)
+            button(canvas, place, name.upper(), partial(window.choose_agent, name), name == window.agent, VIOLET)
+            left = int(place.right) + 4
         typing = window.typed_seed is not None
         seed = f"Seed {window.typed_seed}_" if typing else f"Seed {window.seed}"
         button(canvas, Area(area.right - 314, 13, 130, 32), seed, window.ask_seed, typing, AMBER)
@@ -162,10 +163,11 @@ class Layout:
     def _draw_dials(self, canvas: Canvas, area: Area, lesson: Lesson) -> None:
         canvas.box(area.inset(-4), PANEL)
         agent, slider = lesson.agent, self.window.controls.slider
-        share = (math.log10(max(agent.settings.lr, 1e-9)) - RATES[0]) / (RATES[1] - RATES[0])
+        lowest = LOWEST_RATE + 2 * (agent.name == "stream")
+        share = (math.log10(max(agent.settings.lr, 1e-9)) - lowest) / DECADES
 
         def set_rate(share: float) -> None:
-            agent.configure(lr=float(f"{10 ** (RATES[0] + share * (RATES[1] - RATES[0])):.1e}"), lr_halflife=0)
+            agent.configure(lr=float(f"{10 ** (lowest + share * DECADES):.1e}"), lr_halflife=0)
 
         slider(canvas, area._replace(height=36), "Learning rate", f"{agent.settings.lr:.2g}", share, set_rate)
         name, low, high = EXPLORATION.get(agent.name, ENTROPY)

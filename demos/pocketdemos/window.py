@@ -52,7 +52,7 @@ class Window:
     @property
     def agents(self) -> list[str]:
         """The agents that can learn the present world."""
-        return ["sac", "ppo", "reinforce"] if self.world == "pendulum" else ["dqn", "ppo", "reinforce"]
+        return ["sac" if self.world == "pendulum" else "dqn", "ppo", "reinforce", "stream"]
 
     def say(self, message: str) -> None:
         """Show a message for a few seconds."""

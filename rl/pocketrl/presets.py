@@ -32,6 +32,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         ),
         "ppo": Preset(150_000, {"n_envs": 8, "gamma": 1.0, "epochs": 4, "batch_size": 256}),
         "reinforce": Preset(200_000, {"n_envs": 8}),
+        "stream": Preset(200_000),
     },
     "snake": {
         "dqn": Preset(
@@ -66,10 +67,12 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "reinforce": Preset(160_000, {"hidden": (32,), "lr": 4e-3, "n_envs": 16}),
         "dqn": Preset(60_000, {"train_every": 4, "n_step": 8, "explore_steps": 10_000, "epsilon_end": 0.01}),
         "ppo": Preset(100_000, {"n_envs": 8}),
+        "stream": Preset(100_000),
     },
     "pendulum": {
         "sac": Preset(8_000, {"batch_size": 64, "n_step": 3, "gamma": 0.98, "lr": 3e-3, "explore_steps": 0}),
         "ppo": Preset(300_000, {"n_envs": 8}),
+        "stream": Preset(600_000),
         "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },
 }

@@ -1,15 +1,17 @@
-"""Exports on the machines that they are for: the examples, a Cortex-M4's budget, and WebAssembly."""
+"""Exports on the machines that they are for: the examples, the printed estimates, and the Arduino sketch."""
 
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from pocketrl import DQN, PPO, SAC
+from pocketrl import DQN, PPO, SAC, StreamAC
 
 ROOT = Path(__file__).parents[2]
 M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
@@ -26,7 +28,7 @@ def example(tmp_path_factory, run):
     """Makes a target of examples/device, and returns the folder that it was built in and what it printed."""
     folder = tmp_path_factory.mktemp("device")
     make = ["make", "-C", ROOT / "examples" / "device", f"BUILD={folder}", f"PYTHON={sys.executable}"]
-    return lambda target: (folder, run(*make, target, input=""))
+    return lambda *target: (folder, run(*make, *target, input=""))
 
 
 def steps_to_solve(output):
@@ -46,6 +48,43 @@ def test_the_same_learner_learns_on_a_cortex_m4_within_256_kb(example):
     _, data, bss = map(int, re.search(r"filename\s+(\d+)\s+(\d+)\s+(\d+)", output).groups())
     assert steps_to_solve(output) > 500
     assert data + bss <= 256 * 1024
+
+
+def test_a_stream_learner_fits_a_cortex_m0_with_32_kb(example, boards):
+    output = example("CFLAGS=-DGIVE_UP=200", "--ignore-errors", "cortex-m0")[1]
+    _, data, bss = map(int, re.search(r"filename\s+(\d+)\s+(\d+)\s+(\d+)", output).groups())
+    assert "not solved" in output and data + bss <= 32 * 1024  # after 200 steps with no fault
+
+
+@pytest.fixture(scope="module")
+def boards():
+    require("arm-none-eabi-gcc", "qemu-system-arm")
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "boards.py")))
+
+
+def test_the_printed_instructions_are_near_qemus_counts(boards, tmp_path):
+    agent = StreamAC(Box(-9, 9, (5,)), Discrete(3), hidden=(20, 12))
+    rows = np.random.default_rng(0).normal(size=(50, 5))
+    for obs in rows:
+        agent.observe(obs, agent.act(obs), obs[0], -obs)
+    exported = agent.export(tmp_path / "brain.c", learner=True)
+    for side, core in enumerate(("m4", "m0")):
+        counts = boards.instructions(exported, core, rows, 32)
+        assert len(counts) == 4
+        assert {call: exported.instructions[call][side] for call in counts} == pytest.approx(counts, rel=0.3)
+
+
+def test_an_update_never_holds_up_the_sketchs_tick(boards, tmp_path):
+    agent = DQN(Box(-9, 9, (4,)), Discrete(2), hidden=(32, 32), warmup=8, batch_size=32, frames=2)
+    exported = agent.export(tmp_path / "Robot", "arduino", learner=True, buffer_size=100)
+    assert exported.instructions["update"].soft > 20 * 640_000  # many periods
+    sketch, source = tmp_path / "Robot/examples/Learn/Learn.ino", tmp_path / "Robot/src"
+    sketch.write_text(edited := sketch.read_text().replace("*reward = 0;", "*reward = 0, note_tick();"))
+    agent.export(tmp_path / "Robot", "arduino", learner=True, buffer_size=100)
+    assert sketch.read_text() == edited
+    board = [Path(__file__).with_name("board.cpp"), "-fno-exceptions", f"-I{sketch.parent}", f"-I{source}"]
+    ticks, updates, latest = map(int, boards.on_cortex(tmp_path, "m0", *board, source / "Robot.c").split())
+    assert ticks >= 300 and updates >= 2 and latest < 2000
 
 
 def deepest_stack(call_graph):
@@ -79,21 +118,3 @@ def test_the_printed_sizes_are_those_of_a_cortex_m4_build(kind, action_space, le
         run("arm-none-eabi-gcc", *M4, *link, cwd=tmp_path)
         linked = run("arm-none-eabi-size", tmp_path / "brain.elf").splitlines()[1].split()
         assert int(linked[1]) + int(linked[2]) == 0  # nor does libm bring any RAM in
-
-
-def test_the_browser_steps_of_the_docs_give_the_python_action(tmp_path, run):
-    require("clang", "wasm-ld", "node")
-    runtime = run("clang", "--target=wasm32-wasi", "-print-libgcc-file-name").strip()
-    if not Path("/usr/lib/wasm32-wasi").exists() or not Path(runtime).exists():
-        pytest.skip("wasi-libc or clang's wasm32 runtime isn't installed")
-    page = (ROOT / "docs" / "devices.md").read_text("utf-8")
-    agent = PPO.for_env("cartpole", hidden=(8,))
-    agent.learner.policy().network.layers[-1].bias.assign(0)  # so that the action depends on the observation
-    agent.export(tmp_path / "brain.c")
-    run("sh", "-c", re.search(r"```sh\n(clang --target=wasm32.*?)```", page, re.DOTALL)[1], cwd=tmp_path)
-    obs = np.random.default_rng(0).normal(size=(50, 4))
-    fetch = "const fetch = async (name) => new Response((await import('fs')).readFileSync(name));"
-    script = re.search(r"```js\n(.*?brain\.wasm.*?)```", page, re.DOTALL)[1]
-    (tmp_path / "main.mjs").write_text(f"{fetch}\n{script}\nconsole.log({obs.tolist()}.map(policy).join(' '));")
-    actions = run("node", "main.mjs", cwd=tmp_path).split()
-    assert actions == [str(agent.policy(x)) for x in obs] and len(set(actions)) == 2

@@ -1,5 +1,6 @@
 """The exported learner: against the Python one, under bad input, and as stored bytes."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from pocketrl import DQN, PPO, REINFORCE, SAC, UsageError
+from pocketrl import DQN, PPO, REINFORCE, SAC, CheckpointError, StreamAC, UsageError
 
 SENSORS = Box(-np.inf, np.inf, (3,))
 REPLAY = {"buffer_size": 24, "batch_size": 8, "warmup": 6, "train_every": 3}
@@ -16,6 +17,7 @@ CASES = {
     "sac": (SAC, Box(1, 3, (2,)), REPLAY),
     "ppo": (PPO, MultiDiscrete([2, 3]), {"rollout_steps": 11, "batch_size": 8, "epochs": 2}),
     "reinforce": (REINFORCE, Box(-1, 1, (1,)), {"rollout_steps": 8}),
+    "stream": (StreamAC, Discrete(3), {"lr": 0.5}),
 }
 FOREIGN, DAMAGED, DIVERGED, NEXT_MASK = 2, 3, 4, 5
 
@@ -217,3 +219,87 @@ def test_ram_chooses_the_largest_replay_that_fits(tmp_path):
 def test_a_rollout_keeps_its_size_in_one_environment(tmp_path):
     agent = PPO(SENSORS, Discrete(2), hidden=(4,), n_envs=8, rollout_steps=16)
     assert "holds 128 transitions" in str(agent.export(tmp_path / "brain.c", learner=True))
+
+
+def lived(learners, name):
+    agent, brain = learners(name)
+    drive(brain, state := brain.new_state(), agent, experience(agent, 40, seed=7))
+    return agent, brain, state
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_imported_state_acts_and_goes_on_as_the_device_does(name, learners, tmp_path):
+    agent, brain, state = lived(learners, name)
+    (tmp_path / "flash.bin").write_bytes(state.tobytes() + b"\xff" * 101)
+    twin, best, steps = agent.imported(tmp_path / "flash.bin"), blank_action(agent), list(experience(agent, 20, seed=8))
+    assert twin.steps == agent.steps + 40
+    for obs, mask, *_ in steps:
+        assert brain.best(state, obs, mask, best) == 0
+        np.testing.assert_allclose(best, np.ravel(twin.policy(obs, mask=mask)), atol=1e-5)
+    np.testing.assert_allclose(drive(brain, state, agent, steps), [np.ravel(live(twin, x)) for x in steps], atol=1e-4)
+    assert brain.read(state, "updates") == twin.updates
+
+
+def test_a_bad_state_is_refused_by_python_and_by_c(learners):
+    agent, brain, state = lived(learners, "dqn")
+    flipped, newer, own = state.copy(), state.copy(), brain.new_state()
+    flipped[-100] ^= 4
+    newer[19] += 1
+    cases = [
+        (state[:-8], "cut short", DAMAGED),
+        (flipped, "checksum", DAMAGED),
+        (newer, "format 2", FOREIGN),
+        (state[:20], "isn't the stored state", FOREIGN),
+        (np.full_like(state, 255), "isn't the stored state", FOREIGN),
+        (lived(learners, "stream")[2], "another agent", FOREIGN),
+    ]
+    for data, words, code in cases:
+        with pytest.raises(CheckpointError, match=words):
+            agent.imported(data.tobytes())
+        assert brain.restore(own, data, ctypes.c_size_t(len(data))) == code
+    assert own.tobytes() == brain.new_state().tobytes()
+
+
+def test_no_damage_to_a_states_layout_gets_past_either_reader(learners):
+    agent, brain, state = lived(learners, "stream")
+    own = brain.new_state()
+    for place in range(16 + 4 * brain.exported.fields["layout"].size):
+        state[place] ^= 1 << place % 8
+        assert brain.restore(own, state, ctypes.c_size_t(len(state))) in (FOREIGN, DAMAGED)
+        with pytest.raises(CheckpointError):
+            agent.imported(state.tobytes())
+        state[place] ^= 1 << place % 8
+
+
+def test_new_firmware_keeps_what_was_learned(learners, tmp_path, build):
+    agent, brain, state = lived(learners, "dqn")
+    same = brain.new_state()
+    assert brain.restore(same, state, ctypes.c_size_t(len(state))) == 0
+    assert same.tobytes() == state.tobytes()
+
+    lean = build(agent.export(tmp_path / "lean.c", learner=True, buffer_size=10, keep_best=False))
+    small = lean.new_state()
+    assert lean.restore(small, state, ctypes.c_size_t(len(state))) == lean.check(small) == 0
+    assert (lean.read(small, "steps"), lean.read(small, "experience_count")) == (agent.steps + 40, 0)
+    drive(lean, small, agent, experience(agent, 20, seed=9))
+    assert brain.restore(same, small, ctypes.c_size_t(len(small))) == brain.check(same) == 0
+    for name in ("network_layers_0_weight", "average_network_layers_0_weight"):
+        assert brain.read(same, name).tolist() == lean.read(small, "network_layers_0_weight").tolist()
+    assert agent.imported(small.tobytes()).settings.keep_best is False
+
+
+def test_characters_that_share_a_learner_keep_their_own_episodes(learners):
+    agent, brain = learners("dqn")
+    state, characters, action = brain.new_state(), np.zeros((2, 32), np.uint64), blank_action(agent)
+    for time in range(4):
+        obs = np.float32([[time % 2, time // 2 + ahead, 0] for ahead in (0, 1)])
+        assert brain.act_as(state, characters[time % 2], obs[0], None, action) == 0
+        ended = int(time == 3)
+        assert (
+            brain.observe_as(state, characters[time % 2], obs[0], None, action, 2.0**time, obs[1], None, ended, 0) == 0
+        )
+    assert brain.read(state, "recent_returns")[agent.episodes % 20] == 2 + 8
+    assert set(enumerate(brain.read(state, "experience_link")[1:5], 1)) <= {(1, 3), (2, 4), *((x, 0) for x in range(5))}
+    before = state.tobytes(), characters.tobytes()
+    assert brain.act_as(state, characters[0], obs[0] * np.nan, None, action) >= 16
+    assert (state.tobytes(), characters.tobytes(), brain.check(state)) == (*before, 0)

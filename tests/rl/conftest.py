@@ -17,6 +17,7 @@ SMALL = {
     "sac": {"warmup": 16, "batch_size": 16},
     "ppo": {"rollout_steps": 32, "batch_size": 16, "epochs": 2},
     "reinforce": {"rollout_steps": 32},
+    "stream": {},
 }
 
 

@@ -43,6 +43,7 @@ def fitted(
     def made(capacity: int, batch: int, average: bool) -> Source:
         chosen = {"n_envs": 1, size: capacity, "keep_best": average and own.keep_best}
         chosen |= {"batch_size": min(own.batch_size, batch)} if hasattr(own, "batch_size") else {}
+        chosen |= {"explore_steps": 0} if original.lost_critic and hasattr(own, "explore_steps") else {}
         learner = sized(original, chosen | given)
         return source_of(learner, {name: getattr(learner.settings, name) for name in chosen | given})
 

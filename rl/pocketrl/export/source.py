@@ -118,7 +118,13 @@ class Source:
             f"    $p_trade(state, state->{x.name}, character->{x.name}, {x.dtype.itemsize}, {x.size});"
             for x in struct.character
         ]
-        wipe = [f"    memset(state->{name}, 0, sizeof state->{name});" for name in struct.work]
+        wipe = [
+            f"    for (size_t i = 0; i < {struct.fields[name].size}; i++) {{ state->{name}[i] = 0; "
+            f"if (i % 256 == 0) {templates.PAUSE} }}"
+            if self._ticks
+            else f"    memset(state->{name}, 0, sizeof state->{name});"
+            for name in struct.work
+        ]
         return templates.LEARNER.format(
             size=struct.bytes,
             count=len(rows),
