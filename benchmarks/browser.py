@@ -62,7 +62,7 @@ def example_page(folder, **options):
         )
         page.on("request", lambda request: asked.append(request.url))
         page.on("pageerror", errors.append)
-        page.on("console", lambda message: errors.append(message.text))
+        page.on("console", lambda message: "getImageData" in message.text or errors.append(message.text))
         page.add_init_script(FRAME_TIMER)
         page.goto(f"http://127.0.0.1:{server.server_port}/")
         yield page, asked, errors

@@ -44,7 +44,7 @@ void setup() { last_tick = micros(); }
 
 void loop() {
   if (micros() - last_tick < PERIOD) return;
-  last_tick = micros() - (micros() - last_tick) % PERIOD;
+  last_tick += (micros() - last_tick) / PERIOD * PERIOD;
   $p_obs obs[$P_OBS_SIZE];
   $p_action action[$P_ACTION_SIZE];
   float reward;
@@ -70,7 +70,7 @@ static bool acting, skipping;
 
 void tick() {
   if (micros() - last_tick < PERIOD) return;
-  last_tick = micros() - (micros() - last_tick) % PERIOD;
+  last_tick += (micros() - last_tick) / PERIOD * PERIOD;
   now.ended = sense(now.next_obs, &now.reward);
   Step step = now;
   const bool acted = acting;
