@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pocketautograd.compiler.codegen.code import For, Let, Statement, Store
+from pocketautograd.compiler.codegen.cost import LIBM
 from pocketautograd.compiler.codegen.loops import Call, Lowered
 from pocketautograd.compiler.frontend.graph import Graph, Node
 from pocketautograd.compiler.passes.steps import Constant, Control
@@ -26,7 +27,6 @@ _COSTS: dict[str, dict[str, tuple[float, float]]] = {
     "i8": {"mul": (4, 45), "div": (70, 250), "shr": (3, 5), "": (2, 4)},
     "i4": {"div": (1, 60), "fma": (1, 2), "cast": (0, 0), "mul": (0.3, 1), "": (0.8, 0.9)},
 }
-_LIBM = frozenset({"exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh"})
 
 
 class Instructions(NamedTuple):
@@ -88,4 +88,4 @@ def _statements(body: list[Statement], kept: set[int]) -> Array:
 def _cost(let: Let) -> tuple[float, float]:
     dtype = max((x.dtype for x in (let.result, *let.args)), key=lambda x: (x.kind == "f", x.itemsize))
     costs = _COSTS[f"{'f' if dtype.kind == 'f' else 'i'}{max(dtype.itemsize, 4)}"]
-    return costs.get("call" if let.op in _LIBM else _KINDS.get(let.op, let.op), costs[""])
+    return costs.get("call" if let.op in LIBM and dtype.kind == "f" else _KINDS.get(let.op, let.op), costs[""])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from pocketautograd.compiler.codegen.code import Address, For, Kernel, Let, Register, Set, Statement, Store
+from pocketautograd.compiler.codegen.cost import LIBM
 from pocketautograd.compiler.codegen.loops import Call, Lowered
 from pocketautograd.compiler.passes.steps import Buffer, Constant, Control, Positions, View
 from pocketautograd.dtypes import DType
@@ -132,7 +133,10 @@ def _expression(let: Let) -> str:
 
 
 def _work(body: list[Statement]) -> int:
-    return sum(x.stop // x.step * _work(x.body) if isinstance(x, For) else 1 for x in body)
+    calls = sum(isinstance(x, Let) and x.op in LIBM for x in body)
+    return (
+        sum(x.stop // x.step * _work(x.body) if isinstance(x, For) else 1 for x in body) + calls * _BETWEEN_PAUSES // 2
+    )
 
 
 def _pausing(loop: For, pause: str) -> list[str]:

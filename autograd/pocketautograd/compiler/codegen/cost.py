@@ -8,7 +8,7 @@ from pocketautograd.compiler.codegen.target import Target
 _CALL = 20
 _FREE = frozenset({"get", "splat", "ramp", "bitcast"})
 _SLOW = {"div": 4.0, "sqrt": 4.0}
-_LIBM = frozenset({"exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh", "rem"})  # a call for each lane
+LIBM = frozenset({"exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh", "rem"})  # a call for each lane
 
 
 def cycles(kernel: Kernel, target: Target) -> int:
@@ -25,7 +25,7 @@ def cycles(kernel: Kernel, target: Target) -> int:
                 result, op = statement.result, statement.op
                 if op == "load":
                     memory += 0.5 if statement.detail.stride == 1 or result.lanes == 1 else result.lanes
-                elif op in _LIBM:
+                elif op in LIBM:
                     arithmetic += 25 * result.lanes
                 elif result.lanes > 1 or result.dtype != target.index_dtype:
                     arithmetic += _SLOW.get(op, 0.5) * math.ceil(result.lanes / target.width(result.dtype))
