@@ -1,7 +1,7 @@
-"""Exports on small boards, counted in QEMU: `python benchmarks/devices.py [estimates] [int8] [stream] [robot] [web]`.
+"""Exports on small boards, counted in QEMU: `python benchmarks/devices.py [estimates] [int8] [stream] [robot]`.
 
-Prints the figures of docs/devices.md and docs/engines.md, and exits with 1 if a target is missed. It needs what
-boards.py names, `pip install "gymnasium[box2d]" ziglang`, and Node.
+Prints the figures of docs/devices.md, and exits with 1 if a target is missed. It needs what
+boards.py names, and `pip install "gymnasium[box2d]"`.
 """
 
 import ctypes

@@ -113,6 +113,7 @@ class Lesson:
     def explore(self, amount: float) -> None:
         """Hold `exploration` at `amount` from now on."""
         settings = {"dqn": {"epsilon_end": amount, "explore_steps": 0}, "sac": {"target_entropy": amount}}
+        settings["stream"] = {"entropy": amount}
         self.agent.configure(**settings.get(self.agent.name, {"entropy": amount, "explore_steps": 0}))
         self.progress = self.agent.progress()
 

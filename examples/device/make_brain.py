@@ -12,7 +12,7 @@ SPACES = Box(-np.inf, np.inf, (4,)), Discrete(2)
 
 def export(name, path):
     if name == "stream":
-        return StreamAC(*SPACES, hidden=(24, 24)).export(path, learner=True, ram="28KB")
+        return StreamAC(*SPACES, hidden=(20, 20)).export(path, learner=True, ram="28KB")
     exploration = {"warmup": 200, "explore_steps": 1000, "epsilon_end": 0.1}
     agent = DQN(*SPACES, hidden=(32, 32), lr=3e-3, n_step=16, train_every=4, target_every=25, **exploration)
     return agent.export(path, learner=True, ram="200KB", batch_size=32)

@@ -66,3 +66,11 @@ def test_a_large_map_is_surveyed_a_part_at_a_time(monkeypatch):
     for _ in range(6):
         survey.look()
     assert np.count_nonzero(survey.values) == 400
+
+
+@pytest.mark.parametrize("agent", ["dqn", "stream"])
+def test_exploration_can_be_held(agent, monkeypatch):
+    monkeypatch.setenv("POCKETRL_JIT", "0")
+    lesson = Lesson(GridWorld(MAZE), agent)
+    lesson.explore(0.25)
+    assert lesson.exploration == 0.25

@@ -14,6 +14,7 @@ from pocketautograd.dtypes import DType, Shape
 
 _LEVEL_1 = 32 * 1024  # bytes of cache
 _UNROLL, _LARGE = 4, 2**17  # terms in each turn of the loop, from so many multiply-adds in all
+_LARGE_ROW = 2**12  # the same, for one row on a small core
 _TRANSPOSE_COST = 6  # of moving one vector, in multiply-adds
 
 
@@ -210,7 +211,7 @@ class _Nest:
     def tiles(self) -> None:
         """Keep a tile of outputs in registers, and add one outer product to it for each k."""
         code, dtype = self.code, self.step.out.dtype
-        large = self.width > 1 and code.kernel.positions >= _LARGE
+        large = code.kernel.positions >= (_LARGE if self.width > 1 else _LARGE_ROW if self.rows == 1 else math.inf)
         for column, columns in self.blocks(1):
             panel, vectors = self.panel(column, columns), self.vectors(columns)
             for row, rows in self.blocks(0):
