@@ -59,7 +59,8 @@ class StreamAC(Agent):
         seeing = {name: getattr(teacher.settings, name) for name in ("frames", "max_items", "normalize", "channels")}
         if changed := [name for name in seeing if name in options]:
             raise UsageError(f"It sees as its teacher does, so leave {changed[0]} out.")
-        student = cls(teacher.observation_space, teacher.action_space, **FINE_TUNING | seeing | options)
+        inherited = FINE_TUNING | seeing | {"gamma": teacher.settings.gamma}
+        student = cls(teacher.observation_space, teacher.action_space, **inherited | options)
         with teacher._lock, teacher._attachment.lend(env, env_args) as lent:
             teacher._learner.edits.follow()
             distil(teacher._learner, student._learner, lent)

@@ -118,3 +118,10 @@ def test_the_printed_sizes_are_those_of_a_cortex_m4_build(kind, action_space, le
         run("arm-none-eabi-gcc", *M4, *link, cwd=tmp_path)
         linked = run("arm-none-eabi-size", tmp_path / "brain.elf").splitlines()[1].split()
         assert int(linked[1]) + int(linked[2]) == 0  # nor does libm bring any RAM in
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_policys_sketch_builds(tmp_path, run, warnings, frames):
+    SAC(Box(-1, 1, (2,)), Box(-1, 1, (2,)), hidden=(4,), frames=frames).export(tmp_path / "bot", "arduino")
+    (tmp_path / "main.cpp").write_text('unsigned long micros();\n#include "bot/examples/Act/Act.ino"\n')
+    assert run("g++", *warnings, "-Ibot/src", "-c", "main.cpp", cwd=tmp_path) == ""

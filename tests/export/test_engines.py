@@ -31,9 +31,9 @@ import { readFileSync, writeFileSync } from "fs";
 import { load } from "./brain.mjs";
 const seen = JSON.parse(readFileSync("seen.json")), brain = await load(), mask = [true, false, 1];
 const play = (life) => seen.map((obs) => life.act(obs, mask)), played = play(brain.episode());
-const acted = seen.slice(1).map((next, i) => {
-  const action = brain.act(seen[i], mask);
-  brain.observe(seen[i], action, i % 3, next, { terminated: i % 5 == 4, mask, nextMask: mask });
+const live = { ...seen[0] }, acted = seen.slice(1).map((next, i) => {
+  const action = brain.act(live, mask);
+  brain.observe(i % 2 ? seen[i] : live, action, i % 3, Object.assign(live, next), { terminated: i % 5 == 4, mask, nextMask: mask });
   brain.update();
   return action;
 });
@@ -106,7 +106,10 @@ class Game {
         for (int i = 0; i < 30; i++) {
             float[] obs = {i / 30f, 1};
             var who = i % 2 == 0 ? other : null;
-            learner.Observe(obs, learner.Act(obs, character: who), 1, obs, character: who);
+            var action = learner.Act(obs, character: who);
+            obs[1] = -1;
+            learner.Observe(obs, action, 1, obs, character: who);
+            obs[1] = 1;
             learner.Update();
             System.Console.WriteLine(MyBot.Policy(obs, new byte[] {1, 1, (byte)(i % 2)})[0]);
         }
@@ -127,15 +130,17 @@ def test_csharp_calls_the_library(tmp_path, run):
     run("mcs", "-warnaserror", "Game.cs", "MyBot.cs", cwd=tmp_path)
     actions = list(map(int, run("mono", "Game.exe", cwd=tmp_path).split()))
     assert actions == [*(agent.policy([i / 30, 1], [1, 1, i % 2]) for i in range(30)), -1]
-    assert agent.imported(tmp_path / "state.bin").updates == 13
+    learned = agent.imported(tmp_path / "state.bin")
+    assert learned.updates == 13
+    assert [set(learned.state()[f"experience.{name}"].numpy()[1:, 1]) for name in ("obs", "next_obs")] == [{1}, {-1}]
 
 
 def test_libraries_for_windows_and_macos_have_their_systems_form(tmp_path, run):
     agent = PPO(spaces.Box(-1, 1, (2,)), spaces.Discrete(3), hidden=(8,), frames=2)
     for _ in range(2):  # the second replaces the first
-        agent.export(tmp_path / "brain.dll")
-    assert "brain_policy" in run("objdump", "-p", tmp_path / "brain.dll")
-    run("mcs", "-warnaserror", "-target:library", "Brain.cs", cwd=tmp_path)
+        agent.export(tmp_path / "policy.dll")
+    assert "policy_policy" in run("objdump", "-p", tmp_path / "policy.dll")
+    run("mcs", "-warnaserror", "-target:library", "PolicyAgent.cs", cwd=tmp_path)
     data = agent.export(tmp_path, "library", target="macos").paths[0].read_bytes()
     assert struct.unpack_from(">2I", data) == (0xCAFEBABE, 2)
     for place, processor in enumerate((0x1000007, 0x100000C)):

@@ -303,3 +303,8 @@ def test_characters_that_share_a_learner_keep_their_own_episodes(learners):
     before = state.tobytes(), characters.tobytes()
     assert brain.act_as(state, characters[0], obs[0] * np.nan, None, action) >= 16
     assert (state.tobytes(), characters.tobytes(), brain.check(state)) == (*before, 0)
+
+
+def test_the_default_stream_learner_fits_in_32_kb(tmp_path):
+    exported = StreamAC(Box(-5, 5, (4,)), Discrete(2)).export(tmp_path / "brain.c", learner=True, ram="32KB")
+    assert "average_network_layers_0_weight" in exported.fields and exported.ram <= 32 * 1024

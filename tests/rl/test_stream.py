@@ -67,10 +67,15 @@ def test_it_learns_cartpole():
 
 
 def test_it_starts_from_a_teacher_and_stays_as_good():
-    teacher = PPO.for_env("cartpole", frames=2)
+    teacher = PPO.for_env("cartpole", frames=2, gamma=0.98)
     teacher.train()
     student = StreamAC.from_agent(teacher, hidden=(16, 16))
-    assert (student.steps, student.env_name, student.settings.frames) == (0, "cartpole", 2)
+    assert (student.steps, student.env_name, student.settings.frames, student.settings.gamma) == (
+        0,
+        "cartpole",
+        2,
+        0.98,
+    )
     history = student.train(steps=20_000, evaluate_every=5000)
     assert min(score for _, score in history.evaluations) > 0.9 * teacher.evaluate().mean > 400
 

@@ -20,6 +20,19 @@ SYSTEMS = {
 SUFFIXES = {Path(pattern).suffix: system for system, (pattern, _) in SYSTEMS.items()}
 
 _TYPES = {"float32": "float", "float64": "double", "int32": "int"}
+_TAKEN = {
+    "Policy",
+    "Learner",
+    "Memory",
+    "Character",
+    "Check",
+    "Sized",
+    "Library",
+    "Cdecl",
+    "System",
+    "Buffer",
+    "Marshal",
+}
 _PAGE_BITS = 14
 
 
@@ -48,6 +61,7 @@ def library_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
     images = [built(text, file.name, target, ["-shared", *naming]) for target in SYSTEMS[system][1]]
     policy, character = source.policy, source.struct.character if source.struct else []
     name = "".join(word[:1].upper() + word[1:] for word in re.split("_+", prefix))
+    name += "Agent" * (name in _TAKEN)
     values = {kind: _TYPES[getattr(source.types, kind).name] for kind in ("obs", "action")}
     sizes = {"obs_size": policy.observations.width, "action_size": policy.actions.leaves[-1].stop}
     sizes |= {"mask_size": policy.actions.mask_width, "state_size": source.footprint.state}

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from pocketrl.errors import UsageError
+from pocketrl.experience.queue import Queue
 from pocketrl.export.source import Source
 from pocketrl.export.stored import sized
 from pocketrl.learner import Learner
 from pocketrl.validation import number
 
 DEFAULT_REPLAY = 10_000  # transitions
+SMALLEST_QUEUE = 16
 # What `ram` tries, in this order: the least replay or rollout, the largest batch, and whether the average may stay.
 ECONOMIES = [
     (1000, 2**20, True),
@@ -50,6 +52,7 @@ def fitted(
     if ram is None:
         return made(usual, *ECONOMIES[0][1:])
     for place, (least, batch, average) in enumerate(ECONOMIES):
+        least = SMALLEST_QUEUE if isinstance(table, Queue) else least
         least = min(least, table.capacity) if table.overwrites or place else table.capacity
         if (source := made(least, batch, average)).footprint.ram <= ram:
             break
@@ -57,7 +60,8 @@ def fitted(
         fixed = f" with {' and '.join(given)} as given" * bool(given)
         raise UsageError(
             f"The smallest that this learner can be{fixed} is {source.footprint.ram:,} bytes of RAM "
-            f"(--ram {-(-source.footprint.ram // 1024)}KB), not {ram:,}. Train a smaller network, or use StreamAC."
+            f"(--ram {-(-source.footprint.ram // 1024)}KB), not {ram:,}. Train a smaller network"
+            f"{'' if isinstance(table, Queue) else ', or use StreamAC'}."
         )
     capacity = min(least + (ram - source.footprint.ram) // table.row_bytes, table.capacity)
     while table.overwrites and size not in given and capacity > least:  # a replay takes all that is left

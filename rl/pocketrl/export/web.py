@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+from itertools import accumulate
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from gymnasium import spaces
 from pocketrl.export.filling import filled
 from pocketrl.export.source import Source
 from pocketrl.export.toolchain import built
-from pocketrl.spaces.leaves import is_text
+from pocketrl.spaces.leaves import Leaf, is_text
 from pocketrl.spaces.observations import Observations
 
 SIMD = "-msimd128"
@@ -29,7 +31,7 @@ def web_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
     policy, character = source.policy, source.struct.character if source.struct else []
     sizes = {
         "observation": _layout(policy.observations),
-        "action": [{"path": x.path, "shape": x.shape, "start": x.start, "stop": x.stop} for x in policy.actions.leaves],
+        "action": [_action(leaf, policy.actions.space) for leaf in policy.actions.leaves],
         "mask": policy.actions.mask_width,
         "memory": policy.memory.width * policy.observations.dtype.itemsize,
         "state": source.footprint.state,
@@ -40,6 +42,11 @@ def web_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
     kinds = {"obs": _type(policy.observations.space, True), "action": _type(policy.actions.space, False)}
     types = file.with_suffix(".d.mts" if file.suffix.lower() == ".mjs" else ".d.ts")
     return {file: module.encode(), types: filled("web.d.mts", source, "brain", **kinds).encode()}
+
+
+def _action(leaf: Leaf, space: Any) -> dict[str, Any]:
+    tuples = [isinstance(outer, spaces.Tuple) for outer in accumulate(leaf.path, getitem, initial=space)]
+    return {"path": leaf.path, "tuples": tuples, "shape": leaf.shape, "start": leaf.start, "stop": leaf.stop}
 
 
 def _layout(observations: Observations) -> list[dict[str, Any]]:

@@ -104,6 +104,8 @@ def export(
         library_stem(file) if to == "library" else file.resolve().name if to == "arduino" else file.stem
     )
     policy, report = rounding() if rounding else (original, "")
+    if to == "arduino" and learner and hasattr(original.settings, "queue_size"):
+        settings.setdefault("queue_size", 1)  # the sketch has a queue of its own
     small = to in ("c", "arduino")
     source_of = partial(
         Source, policy, title, types, temperature, to == "arduino" and learner, SCALAR if small else AUTOVECTOR

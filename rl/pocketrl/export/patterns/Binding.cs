@@ -52,7 +52,13 @@ public static class @name@ {
         byte[] nextMask, int terminated, int truncated);
 
     /// <summary>Where one of the characters that share a learner stands in its episode.</summary>
-    public sealed class Character { internal readonly long[] words = new long[(@character_size@ + 7) / 8]; }
+    public sealed class Character {
+        internal readonly long[] words = new long[(@character_size@ + 7) / 8];
+        // The arrays of its last Act, and what they then held, since a game may change them in place.
+        internal object obs, mask;
+        internal readonly @obs@[] seen = new @obs@[ObsSize];
+        internal readonly byte[] legal = new byte[MaskSize];
+    }
 
     /// <summary>Goes on learning from the exported agent. It is for one thread at a time.</summary>
     public sealed class Learner {
@@ -67,14 +73,23 @@ public static class @name@ {
         /// <summary>Chooses an action, exploring.</summary>
         public @action@[] Act(@obs@[] obs, byte[] mask = null, Character character = null) {
             var action = new @action@[ActionSize];
-            Check($p_act_as(state, (character ?? own).words, Sized(obs, ObsSize), Sized(mask, MaskSize), action));
+            character = character ?? own;
+            Check($p_act_as(state, character.words, Sized(obs, ObsSize), Sized(mask, MaskSize), action));
+            character.obs = obs;
+            character.mask = mask;
+            obs.CopyTo(character.seen, 0);
+            if (mask != null) mask.CopyTo(character.legal, 0);
             return action;
         }
 
         /// <summary>Records what an action led to.</summary>
         public void Observe(@obs@[] obs, @action@[] action, float reward, @obs@[] nextObs, bool terminated = false,
                 bool truncated = false, byte[] mask = null, byte[] nextMask = null, Character character = null) {
-            Check($p_observe_as(state, (character ?? own).words, Sized(obs, ObsSize), Sized(mask, MaskSize),
+            character = character ?? own;
+            if (obs != null && obs == nextObs && obs == character.obs) obs = character.seen;
+            if (mask != null && (mask == nextMask || nextMask == null) && mask == character.mask) mask = character.legal;
+            character.obs = character.mask = null;
+            Check($p_observe_as(state, character.words, Sized(obs, ObsSize), Sized(mask, MaskSize),
                 Sized(action, ActionSize), reward, Sized(nextObs, ObsSize), Sized(nextMask, MaskSize),
                 terminated ? 1 : 0, truncated ? 1 : 0));
         }
@@ -106,7 +121,9 @@ public static class @name@ {
         }
 
         /// <summary>Goes on from what this or another export of the same agent saved.</summary>
-        public void Restore(byte[] bytes) { Check($p_restore(state, bytes, (UIntPtr)bytes.Length)); }
+        public void Restore(byte[] bytes) {
+            Check($p_restore(state, bytes, (UIntPtr)(bytes == null ? 0 : bytes.Length)));
+        }
     }
 //? }
 }

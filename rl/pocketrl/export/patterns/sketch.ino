@@ -11,7 +11,9 @@
 const unsigned long PERIOD = 20000;  // microseconds
 
 // Take a reading, and say what the last action earned. Return whether it ended the episode.
-bool sense($p_obs *obs, float *reward) {
+// For an action that isn't legal now, set its byte of `mask` to 0.
+bool sense($p_obs *obs, unsigned char *mask, float *reward) {
+  memset(mask, 1, $P_MASK_SIZE + 1);
   memset(obs, 0, $P_OBS_SIZE * sizeof *obs);
   *reward = 0;
   return false;
@@ -47,8 +49,9 @@ void loop() {
   last_tick += (micros() - last_tick) / PERIOD * PERIOD;
   $p_obs obs[$P_OBS_SIZE];
   $p_action action[$P_ACTION_SIZE];
+  unsigned char mask[$P_MASK_SIZE + 1];
   float reward;
-  if (!sense(obs, &reward) && $p_policy(@memory@obs, NULL, action) == 0) return drive(action);
+  if (!sense(obs, mask, &reward) && $p_policy(@memory@obs, mask, action) == 0) return drive(action);
   memset(&memory, 0, sizeof memory); //? memory
   start_again();
 }
@@ -60,6 +63,7 @@ static uint64_t seed;
 struct Step {
   $p_obs obs[$P_OBS_SIZE], next_obs[$P_OBS_SIZE];
   $p_action action[$P_ACTION_SIZE];
+  unsigned char mask[$P_MASK_SIZE + 1], next_mask[$P_MASK_SIZE + 1];
   float reward;
   bool ended, cut;
 };
@@ -71,11 +75,12 @@ static bool acting, skipping;
 void tick() {
   if (micros() - last_tick < PERIOD) return;
   last_tick += (micros() - last_tick) / PERIOD * PERIOD;
-  now.ended = sense(now.next_obs, &now.reward);
+  now.ended = sense(now.next_obs, now.next_mask, &now.reward);
   Step step = now;
   const bool acted = acting;
   memcpy(now.obs, now.next_obs, sizeof now.obs);
-  acting = !now.ended && $p_explore(&learner, &seed, @memory@now.obs, NULL, now.action) == 0;
+  memcpy(now.mask, now.next_mask, sizeof now.mask);
+  acting = !now.ended && $p_explore(&learner, &seed, @memory@now.obs, now.mask, now.action) == 0;
   if (acting) {
     drive(now.action);
   } else {
@@ -108,7 +113,8 @@ void loop() {
     if ($p_update(&learner) == $P_ERROR_DIVERGED) begin_learning();
   } else if (taken != written) {
     const Step &step = steps[taken % WAITING];
-    $p_observe(&learner, step.obs, NULL, step.action, step.reward, step.next_obs, NULL, step.ended, step.cut);
+    $p_observe(&learner, step.obs, step.mask, step.action, step.reward, step.next_obs, step.next_mask, step.ended,
+        step.cut);
     taken++;
   }
   store(&learner);

@@ -2,6 +2,7 @@
 
 const SIZES = @sizes@;
 const OBS = SIZES.observation.at(-1).stop, ACTION = SIZES.action.at(-1).stop;
+const OBS_BYTES = OBS * @obs@.BYTES_PER_ELEMENT; //? learner
 
 /** Write the numbers of `value`, however they nest, into `row` from `at` on. Returns where they end. */
 function flatten(value, row, at) {
@@ -10,7 +11,9 @@ function flatten(value, row, at) {
     if (row instanceof Int32Array && row[at] !== +value) throw new Error(`${value} isn't one of the actions`);
     return at + 1;
   }
-  if (typeof value !== "object" || typeof value?.length !== "number") throw new Error(`${value} isn't a number`);
+  if (typeof value !== "object" || typeof value?.length !== "number") {
+    throw new Error(`${value} (${typeof value}) isn't a number`);
+  }
   for (let i = 0; i < value.length; i++) at = flatten(value[i], row, at);
   return at;
 }
@@ -39,9 +42,9 @@ function shaped(row, at, [length, ...inner]) {
 
 function unpack(row) {
   const top = {};
-  for (const { path, shape, start } of SIZES.action) {
+  for (const { path, tuples, shape, start } of SIZES.action) {
     let outer = top, key = "action";
-    for (const next of path) [outer, key] = [(outer[key] ??= next === 0 ? [] : {}), next];
+    path.forEach((next, depth) => { [outer, key] = [(outer[key] ??= tuples[depth] ? [] : {}), next]; });
     outer[key] = shaped(row, start, shape);
   }
   return top.action;
@@ -110,20 +113,27 @@ export async function load() {
 //? learner {
 
   function character(own = new Uint8Array(SIZES.character)) {
+    let acted = {}; // the values of its last act, and what they then held, since a game may change them in place
     return {
       act(obs, mask) {
         using(own, () => c.brain_act_as(state, ownAt, seen(obs, obsAt), legal(mask, maskAt), actionAt));
+        acted = { obs, mask, row: bytes(obsAt, OBS_BYTES).slice(), flags: bytes(maskAt, SIZES.mask).slice() };
         return unpack(actions());
       },
-      observe(obs, action, reward, nextObs, outcome = {}) {
-        const { terminated, truncated, mask, nextMask, ...rest } = outcome;
+      observe(obs, action, reward, nextObs, outcome) {
+        const { terminated, truncated, mask, nextMask, ...rest } = (outcome ??= {});
         if (typeof outcome !== "object" || Object.keys(rest).length) {
           throw new Error("the fifth argument of observe is { terminated, truncated, mask, nextMask }");
         }
         if (typeof reward !== "number") throw new Error(`the reward must be a number, not ${reward}`);
         pack(SIZES.action, action, actions(), 0, "action");
-        using(own, () => c.brain_observe_as(state, ownAt, seen(obs, obsAt), legal(mask, maskAt), actionAt, reward,
-          seen(nextObs, nextAt), legal(nextMask, nextMaskAt), !!terminated, !!truncated));
+        const masks = [legal(mask, maskAt), legal(nextMask, nextMaskAt)];
+        const before = bytes(seen(obs, obsAt), OBS_BYTES), after = bytes(seen(nextObs, nextAt), OBS_BYTES);
+        if (obs === acted.obs && before.every((byte, i) => byte === after[i])) before.set(acted.row);
+        if (mask && mask === acted.mask && (nextMask ?? mask) === mask) bytes(maskAt, SIZES.mask).set(acted.flags);
+        using(own, () => c.brain_observe_as(state, ownAt, obsAt, masks[0], actionAt, reward, nextAt, masks[1],
+          !!terminated, !!truncated));
+        acted = {};
       },
     };
   }
