@@ -33,7 +33,8 @@ const seen = JSON.parse(readFileSync("seen.json")), brain = await load(), mask =
 const play = (life) => seen.map((obs) => life.act(obs, mask)), played = play(brain.episode());
 const live = { ...seen[0] }, acted = seen.slice(1).map((next, i) => {
   const action = brain.act(live, mask);
-  brain.observe(i % 2 ? seen[i] : live, action, i % 3, Object.assign(live, next), { terminated: i % 5 == 4, mask, nextMask: mask });
+  Object.assign(live, next);
+  brain.observe(i % 2 ? seen[i] : live, action, i % 3, live, { terminated: i % 5 == 4, mask, nextMask: mask });
   brain.update();
   return action;
 });

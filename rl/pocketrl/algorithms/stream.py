@@ -17,7 +17,7 @@ from pocketrl.settings import Settings, setting
 from pocketrl.spaces.scaling import Moments
 
 ACTOR_BOUND, CRITIC_BOUND = 3.0, 2.0  # κ: how many times smaller a step is than one that could overshoot
-FINE_TUNING: dict[str, Any] = {"lr": 0.3}
+FINE_TUNING: dict[str, Any] = {"lr": 0.3, "entropy": 0.0}
 SPARSITY = 0.9  # the share of each unit's first weights that are 0
 NEGLIGIBLE = 1e-28  # a trace below this is dropped, since denormal numbers are slow
 
@@ -75,19 +75,22 @@ class StreamAlgorithm(Algorithm):
     experience: Queue
 
     def build(self) -> None:
-        self.network, self.critic = (self._make_sparse(outputs) for outputs in (self.actions.outputs, 1))
+        # With the actor's kind of critic, a third of Acrobot's seeds never find the goal.
+        self.network = self._make_sparse(self.actions.outputs, self.settings.activation)
+        self.critic = self._make_sparse(1, "tanh")
         self.log_std = first_log_std(self.actions)
         actor, critic = ([x for x in net.parameters() if x.requires_grad] for net in (self.network, self.critic))
         self.actor_traces = Traces(actor + [self.log_std] * (self.log_std is not None), ACTOR_BOUND)  # type: ignore[list-item]
         self.critic_traces = Traces(critic, CRITIC_BOUND)
         self.discounted, self.returns = zeros((), np.float64), Moments(())  # the rewards so far, and their spread
 
-    def _make_sparse(self, outputs: int) -> nn.Module:
+    def _make_sparse(self, outputs: int, activation: str) -> nn.Module:
         """Units that start with few inputs disturb each other less."""
         network = self.make_network(self.inputs, outputs)
         if self._factory is None:
             head: Any = getattr(network, "head", network)
             rng = np.random.default_rng(derived_seed(self._seed, "sparsity", self._networks_made))
+            head.activation = nn.ACTIVATIONS[activation]
             for layer in head.layers:
                 ranks = rng.random(layer.weight.shape).argsort(axis=0)
                 layer.weight.data[ranks >= max(round((1 - SPARSITY) * len(ranks)), 1)] = 0

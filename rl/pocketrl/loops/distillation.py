@@ -3,15 +3,18 @@
 from typing import Any
 
 from pocketautograd import Generator, Program, concatenate, loop, no_grad, optim
+from pocketautograd.tree import walk
 from pocketrl.algorithms.base import derived_seed
 from pocketrl.experience.states import States
 from pocketrl.learner import Learner
 from pocketrl.loops.visits import visited
 from pocketrl.networks.average import blend
+from pocketrl.spaces.scaling import ObservationStatistics
 
 ROUNDS = 3  # of the student's own episodes, so that it learns to mend its own mistakes
 UPDATES, BATCH, LR = 3000, 128, 3e-3  # in each round
 ENTROPY = 0.1  # the bonus that leaves it a little room to explore
+ENTRENCHMENT = 1000  # a good policy meets a narrow range of states, and rescaling to that would undo it
 LOG_STD = -1.5  # of its coded actions
 
 
@@ -21,6 +24,9 @@ def distil(teacher: Learner, student: Learner, env: Any) -> None:
     known = policy.members()
     for name in ("scaling", "statistics", "other_statistics", "rewards"):
         blend(ours.members()[name], known[name])
+    for _, statistics in walk(ours.members()):
+        if isinstance(statistics, ObservationStatistics):
+            statistics.entrench(ENTRENCHMENT)
     if (log_std := getattr(ours, "log_std", None)) is not None:
         log_std.assign(LOG_STD)
     found = [visited(teacher, env, derived_seed(student.seed, "teacher", x), x) for x in (0, 1)]

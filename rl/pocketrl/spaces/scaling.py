@@ -130,6 +130,11 @@ class ObservationStatistics(Stateful):
         self.stale.assign((self.reach > 0) & (maximum(self.moments.variance, self.jump / 4) > recent * recent))
         return self.stale
 
+    def entrench(self, factor: float) -> None:
+        """Count the readings so far that many times, so that later ones move the scaling more slowly."""
+        for count in (self.moments.count, self.opening.count, self.changes, self.epoch_end):
+            count *= factor
+
     def spread(self) -> Tensor:
         """The standard deviation, but at least half of what the input moves by when it moves, as a rare flag does."""
         return maximum(maximum(self.moments.variance, self.jump / 4).sqrt(), self._least())
