@@ -12,7 +12,7 @@ from work import CONVOLUTIONS, HOPPER, THREADED, TRAINING, seconds, serve
 
 import pocketrl
 
-ROUNDS, ROUND_SECONDS = 5, 0.5
+ROUNDS, ROUND_SECONDS = 5, 0.3
 
 
 def worker(name):

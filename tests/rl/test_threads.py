@@ -196,3 +196,16 @@ def test_only_stock_or_declared_environments_count_as_independent(tiny):
         False,
         False,
     ]
+
+
+def test_stock_copies_return_once_their_processes_lose_time(tiny, monkeypatch):
+    for name, value in {"LEAST_SECONDS": 0.01, "LEAST_SHARE": 1e-9, "CROWDED": 9, "SLOWER": 1e9}.items():
+        monkeypatch.setattr(copies, name, value)
+    with tiny.small_for("ppo", "Pendulum-v1", n_envs=3) as many, tiny.small_for("ppo", "Pendulum-v1", n_envs=3) as one:
+        env = settle(many, 2)
+        assert env.moved
+        monkeypatch.setattr(copies, "SLOWER", 0)
+        monkeypatch.setattr(copies, "LOST_SECONDS", 0.001)
+        many.train(steps=1500)
+        one.train(steps=many.steps, threads=1)
+        assert not env.moved and set(tiny.differences(one, many)) <= {"overshoot"}

@@ -12,9 +12,11 @@ import threading
 import warnings
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 from operator import add
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -26,24 +28,30 @@ from gymnasium.vector.utils import CloudpickleWrapper, batch_space
 from pocketautograd import threads
 from pocketautograd.dtypes import Array
 from pocketenvs.nesting import over
+from pocketrl.loops.race import Race
 from pocketrl.loops.shares import Answer, Remote, Share, clocks, packed, unpacked
 
 LEAST_SECONDS = 0.25  # spent in the environments before a process is worth its start
 LEAST_SHARE = 75e-6  # seconds of each step for each process
 MOST_LOGGED = 50_000  # steps; if they haven't moved by then, they stay
+PATIENCE = 300e-6  # seconds that a process may spin for a message
+SLOWER, LOST_SECONDS = 1.25, 0.1  # they return once steps of so many times their old length have cost that much more
 NEAR = 32  # steps behind, from which training waits for a process
 CROWDED = 0.45  # the rise in the shares of time that both processes wait, beyond which they lack a core
 
+_FORGETFUL = tuple(f"gymnasium.envs.{name}" for name in ("mujoco", "classic_control", "toy_text", "box2d.lunar_lander"))
 _PLAIN = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
 
 
 def is_independent(env: Any) -> bool:
     """Whether copies of `env` are known to share nothing with each other or with the program around them."""
-    core, layer = env.unwrapped, env
-    while type(layer) in _PLAIN:
-        layer = layer.env
-    stock = layer is core and type(core).__module__.startswith("gymnasium.") and core.render_mode is None
-    return (stock or env.metadata.get("independent") is True) and not env.has_wrapper_attr("action_masks")
+    return (_is_stock(env) or env.metadata.get("independent") is True) and not env.has_wrapper_attr("action_masks")
+
+
+def _is_stock(env: Any) -> bool:
+    while type(env) in _PLAIN:
+        env = env.env
+    return env is env.unwrapped and type(env).__module__.startswith("gymnasium.") and env.render_mode is None
 
 
 class Copies(VectorEnv[Any, Any, Any]):
@@ -57,6 +65,8 @@ class Copies(VectorEnv[Any, Any, Any]):
         self.followers: list[_Follower] = []
         self._pristine, self._local = list[bytes](), Share(envs)
         self._log: list[Any] | None = None
+        self._pace = self._lost = 0.0  # seconds: of a step before they moved, and lost since
+        self._at_once = Race(True)  # or else in turns, with no spinning: on busy cores they then share one
         if Path(sys.executable or "").name.lower().startswith("python"):  # not in a frozen game or a host program
             with suppress(Exception):
                 self._pristine = [pickle.dumps(CloudpickleWrapper(env)) for env in envs]
@@ -78,7 +88,7 @@ class Copies(VectorEnv[Any, Any, Any]):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if self.moved and all(follower.remote.recovered() for follower in self.followers):
             for follower in self.followers:
-                follower.remote.send(("reset", seed + follower.rows.start))
+                follower.remote.send(("reset", seed + follower.rows.start, 0))
             obs, *_, info = self._joined([self._local.reset(seed), *(x.remote.receive() for x in self.followers)])
             return obs, info
         if self.moved:
@@ -97,12 +107,19 @@ class Copies(VectorEnv[Any, Any, Any]):
         if not self.followers:
             return self._joined([self._local.step(actions)])
         space, seen = self.single_action_space, self.single_observation_space
+        began, patience = perf_counter(), PATIENCE * self._at_once.way
+        own = partial(self._local.step, _rows(space, actions, slice(len(self._local.envs))))
+        answers = [] if patience else [own()]
         for follower in self.followers:
-            follower.remote.send(("packed_step", over(space, packed, _rows(space, actions, follower.rows))))
-        answers = [self._local.step(_rows(space, actions, slice(len(self._local.envs))))]
+            follower.remote.send(("packed_step", over(space, packed, _rows(space, actions, follower.rows)), patience))
+        answers = answers or [own()]
         for follower in self.followers:
-            obs, figures, masks = follower.remote.receive()
+            obs, figures, masks = follower.remote.receive(patience)
             answers.append((over(seen, unpacked, obs), figures, masks))
+        self._at_once.count(seconds := perf_counter() - began)
+        self._lost = max(self._lost + min(seconds - self._pace * SLOWER, LOST_SECONDS / 8), 0)
+        if self._lost > LOST_SECONDS:
+            self._take_back([answer[0] for answer in answers[1:]])
         return self._joined(answers)
 
     def close_extras(self, **options: Any) -> None:
@@ -173,7 +190,25 @@ class Copies(VectorEnv[Any, Any, Any]):
             return self._dismiss()
         kept, ended, self._log = self.followers[0].rows.start, self._local.ended, None
         self._local = Share(self._envs[:kept])
-        self._local.ended = ended[:kept]
+        self._local.ended, self._pace, self._lost = ended[:kept], self._spent[0] / len(log), 0.0
+
+    def _take_back(self, observations: list[Any]) -> None:
+        """The cores have become busy. A copy can return if nothing but its random state outlasts an episode."""
+        self._lost = 0
+        if not all(_is_stock(env) and type(env.unwrapped).__module__.startswith(_FORGETFUL) for env in self._envs):
+            return
+        for follower in self.followers:
+            follower.remote.send(("episodes", None, 0))
+        episodes, ended = [follower.remote.receive() for follower in self.followers], [*self._local.ended]
+        if any(None in each for each in episodes):
+            return
+        for follower, each, obs in zip(self.followers, episodes, observations, strict=True):
+            if not data_equivalence((share := Share(self._envs[follower.rows])).retrace(each), obs, True):
+                return
+            ended += share.ended
+        self._dismiss()
+        self._local = Share(self._envs)
+        self._local.ended = ended
 
 
 class _Follower:
@@ -188,10 +223,10 @@ class _Follower:
 
     def _catch_up(self, pristine: list[bytes], seed: int, log: list[Any]) -> None:
         with suppress(Exception):
-            self.remote.receive(0)
-            for message in (pristine, ("reset", seed)):
+            self.remote.receive()
+            for message in (pristine, ("reset", seed, 0)):
                 self.remote.send(message)
-                self.remote.receive(0)
+                self.remote.receive()
             while len(log) - self._played > NEAR:
                 self.replay(log[:-1])  # so that the last replay has a step to show
                 self.result()
@@ -201,11 +236,11 @@ class _Follower:
     def replay(self, log: list[Any]) -> None:
         if self.remote.owner != os.getpid():
             raise ProcessLookupError
-        self.remote.send(("replay", [_rows(self._space, actions, self.rows) for actions in log[self._played :]]))
+        self.remote.send(("replay", [_rows(self._space, actions, self.rows) for actions in log[self._played :]], 0))
         self._played = len(log)
 
     def result(self) -> tuple[Any, list[float]]:
-        obs, totals, spent = self.remote.receive(0)
+        obs, totals, spent = self.remote.receive()
         self.spent += spent
         return obs, totals
 

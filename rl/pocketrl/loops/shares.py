@@ -21,7 +21,7 @@ from pocketenvs.nesting import over
 from pocketrl.errors import UsageError, brief
 from pocketrl.loops.staging import reward_of
 
-PATIENCE = 300e-6  # seconds that a process spins for a message, since waking it takes as long as a quick step
+LONGEST_EPISODE = 2000  # steps that are kept for playing again
 
 Answer: TypeAlias = tuple[Any, list[list[Any]], list[Any]]  # observations; rewards and both endings; masks or Nones
 
@@ -33,11 +33,12 @@ class Share:
 
     def __init__(self, envs: list[Any]) -> None:
         self.envs, self.ended, self.totals = envs, [False] * len(envs), [0.0] * len(envs)
+        self._episodes: list[tuple[Any, list[Any]] | None] = [None] * len(envs)  # its random state, and its actions
         self._space, self._actions = envs[0].observation_space, batch_space(envs[0].action_space, len(envs))
 
     def reset(self, seed: int) -> Answer:
         """Start again, from consecutive seeds."""
-        self.totals = [0.0] * len(self.envs)
+        self.totals, self._episodes = [0.0] * len(self.envs), [None] * len(self.envs)
         return self._answer([_started(env, seed + i) for i, env in enumerate(self.envs)])
 
     def step(self, actions: Any) -> Answer:
@@ -46,9 +47,31 @@ class Share:
         return self._answer([_started(env, None) if ended else env.step(action) for env, action, ended in each])
 
     def packed_step(self, actions: Any) -> Answer:
-        """`step`, from and to `packed` batches."""
+        """`step`, from and to `packed` batches. It keeps what `episodes` needs."""
+        for i, (env, ended, episode) in enumerate(zip(self.envs, self.ended, self._episodes, strict=True)):
+            if ended and isinstance(env.np_random, np.random.Generator):
+                self._episodes[i] = env.np_random.bit_generator.state, []
+            elif episode is not None and len(episode[1]) < LONGEST_EPISODE:
+                episode[1].append(actions)
+            else:
+                self._episodes[i] = None
         obs, figures, masks = self.step(over(self._actions, unpacked, actions))
         return over(self._space, packed, obs), figures, masks
+
+    def episodes(self, _: None) -> list[tuple[Any, list[Any]] | None]:
+        """How each copy's present episode began, and the `packed` batches of actions since; or None if unknown."""
+        return self._episodes
+
+    def retrace(self, episodes: list[Any]) -> Any:
+        """Play another `Share`'s `episodes` again, and return the observations."""
+        found = []
+        for i, (env, (state, batches)) in enumerate(zip(self.envs, episodes, strict=True)):
+            env.np_random.bit_generator.state = state
+            result = _started(env, None)
+            for batch in batches:
+                result = env.step(list(iterate(self._actions, over(self._actions, unpacked, batch)))[i])
+            found.append(result)
+        return self._answer(found)[0]
 
     def replay(self, log: list[Any]) -> tuple[Any, list[float], Array]:
         """`step` through `log`. Returns the last observations, the rewards' `totals`, and the `clocks` it took."""
@@ -96,7 +119,10 @@ def _started(env: Any, seed: int | None) -> tuple[Any, ...]:
 
 
 class Remote:
-    """A process that is sent pickled environments, and then the name and argument of each call of their `Share`."""
+    """A process that is sent pickled environments, and then calls of their `Share`.
+
+    A call is a name, an argument, and the seconds to spin for the next.
+    """
 
     def __init__(self) -> None:
         apart: dict[str, Any] = {"start_new_session": True}  # Ctrl-C is this process's to handle
@@ -121,7 +147,7 @@ class Remote:
             _write(self._process.stdin, message)
             self._owed, self._torn = self._owed + 1, False
 
-    def receive(self, patience: float = PATIENCE) -> Any:
+    def receive(self, patience: float = 0) -> Any:
         """The result of the oldest call that has yet to give one, or its exception."""
         if isinstance(result := self._answer(patience), _Failure):
             raise result.error()
@@ -193,14 +219,15 @@ def _await(pipe: Any, patience: float) -> None:
 def serve() -> None:
     """The life of a `Remote` process, which ends when its input does."""
     orders, answers, envs = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), list[Any]()
+    patience = 0.0
     os.dup2(2, 1)  # what an environment prints is no answer
     with suppress(Exception):
         _write(answers, None)
         share = Share(envs := [pickle.loads(pickled).fn for pickled in pickle.load(orders)])
         _write(answers, None)
         while True:
-            _await(orders, PATIENCE)
-            name, argument = pickle.load(orders)
+            _await(orders, patience)
+            name, argument, patience = pickle.load(orders)
             try:
                 result = getattr(share, name)(argument)
             except BaseException as error:
