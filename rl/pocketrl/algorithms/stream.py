@@ -31,7 +31,7 @@ class StreamSettings(Settings):
     layer_norm: bool = True
     max_grad_norm: float = 0.0
     lr: float = setting(1.0, "The size of a step, as a share of the largest that can't overshoot.", live=True)
-    trace_decay: float = setting(0.8, "How far back an error reaches (λ): from 0, one step, to 1.", high=1, live=True)
+    trace_decay: float = setting(0.9, "How far back an error reaches (λ): from 0, one step, to 1.", high=1, live=True)
     entropy: float = setting(0.01, "Weight of the bonus for keeping actions varied.", live=True)
     queue_size: int = setting(1024, "Transitions that may wait for their update; any more are dropped.", 1, 2**20)
 

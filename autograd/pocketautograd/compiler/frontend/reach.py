@@ -27,6 +27,7 @@ TRUSTED = {"pocketautograd"}
 VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.number, np.bool_, np.dtype, CodeType)
 MISSING = object()
 
+_INERT = ("lock", "RLock", "member_descriptor", "_tuplegetter", "_abc_data")  # types with nothing to watch
 _BUDGET = 2**23  # bytes to compare at each call; beyond this, tracing again is quicker
 _COLLECTIONS = (list, dict, set, deque, MappingProxyType, MappingView)
 # These libraries keep no state but in their objects. The rest of the standard library leads out of the process.
@@ -145,7 +146,7 @@ class Reach:
         package, library = _package(thing).lstrip("_"), _is_library(thing)
         if package == "logging" and hasattr(type(thing), "getEffectiveLevel"):
             self._watch(name, "call", thing, type(thing).getEffectiveLevel)
-        if package in _WRITE_ONLY or type(thing).__name__ in ("lock", "RLock", "member_descriptor", "_abc_data"):
+        if package in _WRITE_ONLY or type(thing).__name__ in _INERT:
             return
         if isinstance(thing, Iterator) or (library and package not in _PURE):
             self.opaque, self.iterates = name, isinstance(thing, Iterator) and "next" in self.reads
