@@ -151,7 +151,7 @@ def test_updates_put_off_to_a_budget_are_the_same_updates(tiny, name, monkeypatc
     for agent in (at_once, in_frames):
         play(agent, 32)
     owed = at_once.update()
-    assert (owed, in_frames.updates) == ({"ppo": 4, "reinforce": 1}.get(name, 16), 0)
+    assert (owed, in_frames.updates) == ({"ppo": 4, "reinforce": 1, "stream": 32}.get(name, 16), 0)
     clock = itertools.count(step=0.001)
     monkeypatch.setattr(game, "perf_counter", lambda: next(clock))  # each native call takes a millisecond
     assert [in_frames.update(budget_ms=1) for _ in range(owed + 1)] == [1] * owed + [0]

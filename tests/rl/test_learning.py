@@ -13,7 +13,9 @@ ZERO = np.zeros(1, np.float32)
 
 def test_value_tends_to_ten_when_time_limits_bootstrap(tiny, name):
     box = spaces.Box(-1, 1, (1,)) if name == "sac" else None
-    agent = tiny.small(name, gamma=0.9, lr=5e-3, **({"n_step": 3} if name in ("dqn", "sac") else {}))
+    agent = tiny.small(
+        name, gamma=0.9, lr=1 if name == "stream" else 5e-3, **({"n_step": 3} if name in ("dqn", "sac") else {})
+    )
     if name == "sac":
         agent.configure(target_entropy=-5, tau=0.1)  # with no use for entropy, the soft value is the plain one
     agent.train(tiny.Still(box), steps=40_000 if name == "reinforce" else 8000)

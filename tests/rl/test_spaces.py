@@ -74,7 +74,7 @@ def test_several_choices_at_once(tiny, space, best):
         (lambda: DQN(spaces.Sequence(spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2)), "Sequence"),
         (lambda: PPO(spaces.Discrete(2), spaces.Tuple([spaces.Text(2)])), "Text actions"),
         (lambda: SAC(spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)])), "use PPO"),
-        (lambda: DQN(spaces.Discrete(2), spaces.Discrete(2), recurrent=True), "of REINFORCE and PPO"),
+        (lambda: DQN(spaces.Discrete(2), spaces.Discrete(2), recurrent=True), "of PPO and REINFORCE"),
         (lambda: DQN(spaces.Discrete(2), spaces.Box(0, 1)), "use SAC, PPO or REINFORCE"),
         (lambda: SAC(spaces.Discrete(2), spaces.Discrete(2)), "use DQN, PPO or REINFORCE"),
         (lambda: SAC(spaces.Discrete(2), spaces.Box(0, np.inf)), "unbounded.*use PPO"),

@@ -13,7 +13,7 @@ from pocketautograd.compiler.passes.steps import walk
 from pocketrl.export.layout import Struct
 from pocketrl.export.routines import Routine
 
-STATEMENT_BYTES = 5
+STATEMENT_BYTES = 4.7
 CALL_BYTES = 12
 ARGUMENT_BYTES = 6
 FIELD_BYTES = 24
@@ -39,7 +39,7 @@ def estimate(routines: Mapping[str, Routine], struct: Struct | None, data: int) 
     """The footprint of `routines`, with `data` bytes of constants."""
     flash = data + (FIELD_BYTES * len(struct.fields) if struct else 0)
     for routine in routines.values():
-        flash += WRAPPER_BYTES + STATEMENT_BYTES * sum(_length(kernel.body) for kernel in routine.program.kernels)
+        flash += WRAPPER_BYTES + int(STATEMENT_BYTES * sum(_length(kernel.body) for kernel in routine.program.kernels))
         for item in walk(routine.program.body):
             flash += CALL_BYTES + (ARGUMENT_BYTES * len(item.buffers) if isinstance(item, Call) else 0)
     arrays = max(sum(routine.program.arenas.values()) for name, routine in routines.items() if name != "update")
