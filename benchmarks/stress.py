@@ -1,6 +1,6 @@
 """The long reliability runs behind docs/reliability.md. Each prints what it saw, and raises if a promise is broken.
 
-python benchmarks/stress.py [fuzz kills disk steps billions agents age parallel]
+python benchmarks/stress.py [fuzz kills disk steps billions agents age parallel threads]
 
 It needs Linux, for /proc and the resource limits.
 """
@@ -275,7 +275,22 @@ def parallel(folder: Path, seeds: int = 8) -> None:
     print(f"{len(jobs)} agents each in 4 forked processes, 4 spawned ones and 8 threads: all as they are alone")
 
 
-RUNS = {run.__name__: run for run in (fuzz, kills, disk, steps, billions, agents, age, parallel)}
+def threaded(job: tuple[str, str, int, int]) -> dict[str, bytes]:
+    agent = pocketrl.make_agent(job[1], job[0], hidden=(96, 96))
+    agent.train(steps=job[2], threads=job[3])
+    return contents(agent)
+
+
+def threads(folder: Path) -> None:
+    """Runs on 2, 3 and 8 threads, two at a time so that they disturb each other, must learn what one thread does."""
+    work = [("sac", "pendulum", 2000), ("ppo", "cartpole", 30_000), ("dqn", "Acrobot-v1", 8000)]
+    jobs = [(*each, count) for count in (2, 3, 8) * 2 for each in work]
+    with ProcessPoolExecutor(2, SPAWN) as pool:
+        assert list(pool.map(threaded, jobs)) == list(pool.map(threaded, [(*each, 1) for each in work])) * 6
+    print(f"{len(jobs)} runs on 2, 3 and 8 threads under load: all as on one")
+
+
+RUNS = {run.__name__: run for run in (fuzz, kills, disk, steps, billions, agents, age, parallel, threads)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(RUNS):
