@@ -83,7 +83,9 @@ def main():
         with example_page(folder, viewport={"width": 1060, "height": 640}) as (page, *_):
             steps, busy = until_learned(page), sorted(page.evaluate("busy"))
             page.wait_for_timeout(4000)
+            page.wait_for_function(f"() => !({UPRIGHT})()")  # so that the picture is early in an episode
             page.wait_for_function(UPRIGHT)
+            page.wait_for_timeout(1500)
             page.screenshot(path=ROOT / "docs" / "images" / "web.png")
             page.click("#pause")
             simd, plain = (page.evaluate(UPDATE_TIMER, f"./{name}.mjs") for name in ("brain", "plain"))

@@ -156,7 +156,7 @@ def test_fast_math_changes_no_action_and_lets_no_nan_in(compiler, flags, tmp_pat
         """)
         run(compiler, *flags.split(), "main.c", "-lm", "-o", "main", cwd=tmp_path)
         expected = [*(agent.policy(x).item() for x in obs[:3]), 16, 16]
-        np.testing.assert_allclose(np.float32(run("./main", cwd=tmp_path).split()), expected, atol=1e-4)
+        np.testing.assert_allclose(np.float32(run(tmp_path / "main", cwd=tmp_path).split()), expected, atol=1e-4)
 
 
 def test_a_policy_exported_at_a_temperature_samples(tmp_path, build):
