@@ -13,6 +13,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
@@ -363,13 +364,16 @@ def check_threads(seeds, repeats=10):
             compare(seed, eager(seed), [executable.arrays[slot] for slot in slots], "divided loops")
             alone = [executable.arrays[slot].tobytes() for slot in slots]
             with pa.threads(2 + seed % 3):
-                for _ in range(repeats):
+                runs, helped, plans, deadline = 0, 0, [], time.monotonic() + 0.5
+                # A run never waits for a thread, and on a busy machine one may be slow to start.
+                while runs < repeats or (plans and not helped and time.monotonic() < deadline):
                     for live, first in start:
                         live[...] = first
                     run()
                     assert [executable.arrays[slot].tobytes() for slot in slots] == alone, f"program {seed}, threads"
                     plans = insist(executable)
-        shared += sum(plan[Plan.shared] for plan in plans)
+                    runs, helped = runs + 1, sum(plan[Plan.shared] for plan in plans)
+        shared += helped
     return shared
 
 
