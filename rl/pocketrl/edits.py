@@ -35,6 +35,11 @@ class Edits:
         """Start checking."""
         self.expected, self._noted = True, (self._updates.item(), list(map(bytearray, self._live)))
 
+    def accept(self) -> None:
+        """Take the weights as they stand, with nothing to adopt."""
+        if self.expected:
+            self.expect()
+
     def note(self) -> None:
         """Take the weights as training has left them."""
         if self.expected and self._noted[0] != self._updates.item():

@@ -1,11 +1,11 @@
 """The transitions that a streaming algorithm has yet to learn from."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pocketautograd import Tensor, when
-from pocketrl.experience.table import Column, Packing, Table
-from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.experience.table import Column, Packing, SingleUseTable
+from pocketrl.experience.transitions import Streams, Transitions
 
 
 class StreamStep(NamedTuple):
@@ -20,21 +20,13 @@ class StreamStep(NamedTuple):
     continues: Tensor
 
 
-class Queue(Table):
+class Queue(SingleUseTable):
     """Hands each transition out once, oldest first. Once `capacity` have come, others are dropped until it is empty."""
 
-    overwrites, sized_by, batch_size = False, "queue_size", 1
+    sized_by, batch_size = "queue_size", 1
 
     def __init__(self, capacity: int, columns: Mapping[str, Column], packing: Packing) -> None:
         super().__init__(capacity, {**columns, "continues": Column(bool)}, packing)
-        self.cursor = counter()  # transitions handed out
-
-    def members(self) -> dict[str, Any]:
-        return super().members() | {"cursor": self.cursor}
-
-    def clear(self) -> None:
-        super().clear()
-        self.cursor.assign(0)
 
     def store(self, step: Transitions, streams: Streams) -> Tensor:
         before = streams.last.clone()

@@ -1,13 +1,12 @@
 """The fresh experience of the on-policy algorithms, and its returns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pocketautograd import Generator, Tensor, arange, loop, minimum, when, where, zeros
-from pocketrl.experience.table import Column, Packing, Table
-from pocketrl.experience.transitions import counter
+from pocketrl.experience.table import Column, Packing, SingleUseTable
 
 CHUNK = 256  # rows valued at a time, so that the activations stay in the cache
 ESTIMATES = dict.fromkeys(("log_prob", "advantage", "target"), Column(np.float32)) | {"order": Column(np.int32)}
@@ -26,22 +25,14 @@ class RolloutBatch(NamedTuple):
     restart: Tensor | None = None  # [time, sequences] for rows in that order: where the stored state takes over
 
 
-class Rollout(Table):
+class Rollout(SingleUseTable):
     """Exactly `capacity` transitions, handed out for `epochs`. Any that arrive meanwhile are dropped."""
 
-    overwrites, sized_by = False, "rollout_steps"
+    sized_by = "rollout_steps"
     epochs = 1
 
     def __init__(self, capacity: int, columns: Mapping[str, Column], packing: Packing) -> None:
         super().__init__(capacity, {**columns, **ESTIMATES}, packing)
-        self.cursor = counter()  # minibatches handed out
-
-    def members(self) -> dict[str, Any]:
-        return super().members() | {"cursor": self.cursor}
-
-    def clear(self) -> None:
-        super().clear()
-        self.cursor.assign(0)
 
     @property
     def minibatches(self) -> int:

@@ -137,3 +137,20 @@ class Table(Stateful):
         for name in {"link", "order", "shuffle"} & arrays.keys():
             if not 0 <= arrays[name][1:].min(initial=0) <= arrays[name][1:].max(initial=0) <= self.capacity:
                 raise ValueError(f"a stored {name} leads outside the experience")
+
+
+class SingleUseTable(Table):
+    """A table that is handed out in batches and then cleared. While it is full, new transitions are dropped."""
+
+    overwrites = False
+
+    def __init__(self, capacity: int, columns: Mapping[str, Column], packing: Packing) -> None:
+        super().__init__(capacity, columns, packing)
+        self.cursor = counter()  # batches handed out
+
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"cursor": self.cursor}
+
+    def clear(self) -> None:
+        super().clear()
+        self.cursor.assign(0)

@@ -16,5 +16,5 @@ def arduino_files(source: Source, folder: Path, prefix: str) -> dict[Path, bytes
         folder / "src" / f"{prefix}.h": header,
     }
     if not (sketch := folder / "examples" / name / f"{name}.ino").exists():
-        found[sketch] = filled("sketch.ino", source, prefix, memory="&memory, ")
+        found[sketch] = filled("sketch.ino", source, prefix, memory="&memory, " if source.policy.memory.width else "")
     return {path: contents.encode() for path, contents in found.items()}

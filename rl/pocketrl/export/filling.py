@@ -17,5 +17,4 @@ def filled(pattern: str, source: Source, prefix: str, **values: Any) -> str:
     text = files("pocketrl.export").joinpath("patterns", pattern).read_text("utf-8")
     text = re.sub(r"(?ms)^ *//\? ([\w ]+) \{\n(.*?)^ *//\? \}\n", lambda x: x[2] * facts[x[1]], text)
     text = re.sub(r"(?m)^(.*) //\? ([\w ]+)\n", lambda x: f"{x[1]}\n" * facts[x[2]], text)
-    values["memory"] = values.get("memory", "") * facts["memory"]
     return re.sub(r"@(\w+)@", lambda x: str(values[x[1]]), with_prefix(text, prefix))

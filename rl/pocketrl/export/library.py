@@ -59,14 +59,14 @@ def library_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
     (text, header), system = source.texts(prefix, header_is_prefix=False), SUFFIXES[file.suffix.lower()]
     naming = ["-install_name", f"@rpath/{file.name}"] * (system == "macos")
     images = [built(text, file.name, target, ["-shared", *naming]) for target in SYSTEMS[system][1]]
-    policy, character = source.policy, source.struct.character if source.struct else []
+    policy = source.policy
     name = "".join(word[:1].upper() + word[1:] for word in re.split("_+", prefix))
     name += "Agent" * (name in _TAKEN)
     values = {kind: _TYPES[getattr(source.types, kind).name] for kind in ("obs", "action")}
     sizes = {"obs_size": policy.observations.width, "action_size": policy.actions.leaves[-1].stop}
     sizes |= {"mask_size": policy.actions.mask_width, "state_size": source.footprint.state}
-    sizes |= {"memory_size": policy.memory.width * policy.observations.dtype.itemsize}
-    sizes |= {"character_size": sum(field.size * field.dtype.itemsize for field in character)}
+    sizes |= {"memory_size": source.memory_bytes}
+    sizes |= {"character_size": source.character_bytes}
     library = json.dumps(library_stem(file))
     binding = filled("Binding.cs", source, prefix, name=name, library=library, **values, **sizes)
     return {

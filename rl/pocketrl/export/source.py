@@ -70,6 +70,16 @@ class Source:
         data = self._constants.bytes + sum(len(text) + 1 for text in self._codes.messages.values())
         self.footprint: Footprint = estimate(routines, self.struct, data)
 
+    @property
+    def memory_bytes(self) -> int:
+        """The size of what the policy remembers of an episode."""
+        return self.policy.memory.width * self.policy.observations.dtype.itemsize
+
+    @property
+    def character_bytes(self) -> int:
+        """The size of the fields that each of a learner's characters has to itself."""
+        return sum(field.size * field.dtype.itemsize for field in self.struct.character) if self.struct else 0
+
     def texts(self, prefix: str, *, header_is_prefix: bool) -> tuple[str, str]:
         """The source and the header. If the header will be called `prefix`.h, the source can see that it is its own."""
         body = "\n".join([str(self._constants), "", *self._parts])

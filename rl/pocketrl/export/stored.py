@@ -67,8 +67,7 @@ def imported(data: bytes, original: Learner) -> snapshot.Snapshot:
                 tensor.data[...] = bits.view(np.uint8 if tensor.dtype == bool else tensor.dtype).reshape(tensor.shape)
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"It doesn't fit that agent: {error}") from None
-    if learner.edits.expected:
-        learner.edits.expect()
+    learner.edits.accept()
     taken = snapshot.take(learner)
     if not all(np.isfinite(array).all() for name, array in taken.arrays.items() if not name.startswith("space.")):
         raise UsageError("The device's learning had diverged: it holds a NaN or an infinity.")

@@ -28,14 +28,14 @@ def web_files(source: Source, file: Path, prefix: str) -> dict[Path, bytes]:
     names, stack = re.findall(r"BRAIN_API [\w *]+?(brain_\w+)\(", header), 2 * source.footprint.stack + SPARE_STACK
     flags = ["-mexec-model=reactor", f"-Wl,-z,stack-size={stack // 16 * 16}", *(f"-Wl,--export={x}" for x in names)]
     code = built(text, "brain.wasm", "wasm32-wasi", [*flags, SIMD])
-    policy, character = source.policy, source.struct.character if source.struct else []
+    policy = source.policy
     sizes = {
         "observation": _layout(policy.observations),
         "action": [_action(leaf, policy.actions.space) for leaf in policy.actions.leaves],
         "mask": policy.actions.mask_width,
-        "memory": policy.memory.width * policy.observations.dtype.itemsize,
+        "memory": source.memory_bytes,
         "state": source.footprint.state,
-        "character": sum(field.size * field.dtype.itemsize for field in character) + 8,
+        "character": source.character_bytes + 8,
     }
     arrays = {name: _ARRAYS[getattr(source.types, name).name] for name in ("obs", "action")}
     module = filled("web.mjs", source, "brain", sizes=json.dumps(sizes), code=base64.b64encode(code).decode(), **arrays)

@@ -95,8 +95,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         learner.algorithm.start_new_critic()
     else:
         _check_experience(learner)
-    if learner.edits.expected:
-        learner.edits.expect()
+    learner.edits.accept()
     return learner
 
 

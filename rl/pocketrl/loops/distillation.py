@@ -56,5 +56,4 @@ def _fit(student: Learner, states: States, actions: Any, number: int) -> None:
 
     Program(lambda: loop(UPDATES, update), ())()
     student.adopt_weights()
-    if student.edits.expected:
-        student.edits.expect()
+    student.edits.accept()
