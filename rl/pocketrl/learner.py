@@ -168,9 +168,14 @@ class Learner(Stateful):
         features = algorithm.features(frames := self.memory.stacked(memory, obs), self.memory.state(memory))
         return features, self.memory.after(frames, features[:, -algorithm.core.units :] if algorithm.core else None)
 
-    def policy(self) -> Algorithm:
-        """The algorithm as it ships: in `eval` mode, and over the averaged weights if there are any."""
-        return self._in_eval_mode(self._acting, self.average.stand_ins if self.average else {})
+    def policy(self, weights: dict[str, Tensor] | None = None) -> Algorithm:
+        """The algorithm as it ships: in `eval` mode, and over the averaged weights if there are any.
+
+        Other `weights` go by the names of `policy_state`.
+        """
+        if weights is None:
+            return self._in_eval_mode(self._acting, self.average.stand_ins if self.average else {})
+        return self._in_eval_mode(self._acting, {id(x): weights[name] for name, x in self._policy_tensors().items()})
 
     def _in_eval_mode(self, names: list[str], stand_ins: dict[int, Tensor]) -> Algorithm:
         view = copy.copy(self.algorithm)

@@ -94,6 +94,12 @@ class Settings:
     keep_best: bool = setting(True, "Let policy() use a short running average of the weights, not the latest ones.")
     n_envs: int = setting(1, "Environments stepped together, where pocketrl makes them.", 1, limits.STREAMS)
     auto_update: bool = setting(True, "Learn inside observe(). If false, the game calls update().", live=True)
+    competitive: bool | None = setting(
+        None, "Whether a game's seats are opponents. By default, if one's gain tends to be another's loss."
+    )
+    pool_share: float = setting(
+        0.25, "The share of competitive games that are against earlier snapshots.", high=1, live=True
+    )
 
     def __post_init__(self) -> None:
         for name, declaration in declared(type(self)).items():

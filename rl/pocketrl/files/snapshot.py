@@ -108,7 +108,7 @@ def _arrays(learner: Learner, policy_only: bool, policy: dict[str, Tensor]) -> d
 
 
 def _fill(learner: Learner, arrays: dict[str, Array], policy_only: bool, may_lack: bool) -> None:
-    held = {name: array for name, array in arrays.items() if not name.startswith(("space.", "loop."))}
+    held = {name: array for name, array in arrays.items() if not name.startswith(("space.", "loop.", "pool."))}
     own = learner.factory is not None or learner.edits.own_code
     advice = f"; is {'network=' if learner.factory else 'agent='} the one it was made with?" * own
     blame = UsageError if own else ValueError
