@@ -6,7 +6,9 @@ from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
 from pocketenvs.lookup import WORLDS, describe, make_env, make_world, register, world_name
 from pocketenvs.runner import Runner, Step
 from pocketenvs.simulator import Simulator, State
+from pocketenvs.tables import to_pettingzoo
 from pocketenvs.worlds.cartpole import CartPole
+from pocketenvs.worlds.connect4 import ConnectFour
 from pocketenvs.worlds.gridworld import GridWorld
 from pocketenvs.worlds.pendulum import Pendulum
 from pocketenvs.worlds.snake import Snake
@@ -14,6 +16,7 @@ from pocketenvs.worlds.snake import Snake
 __all__ = [
     "WORLDS",
     "CartPole",
+    "ConnectFour",
     "GridWorld",
     "Pendulum",
     "Runner",
@@ -30,6 +33,7 @@ __all__ = [
     "make_env",
     "make_world",
     "nearest",
+    "to_pettingzoo",
     "world_name",
 ]
 

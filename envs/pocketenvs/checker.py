@@ -11,7 +11,7 @@ from gymnasium import spaces
 from pocketautograd import Generator, Tensor, jit
 from pocketautograd.tree import tensors_of
 from pocketenvs.nesting import choices, listed, over, parts
-from pocketenvs.runner import Runner
+from pocketenvs.runner import Runner, seat_axis
 from pocketenvs.simulator import Simulator, State
 
 COPIES = 5
@@ -41,11 +41,12 @@ def check_simulator(simulator: Simulator, steps: int = 50) -> None:
     actions = _Actions(simulator)
     _check_values(simulator, listed(simulator.observation_space, eager.obs), np.zeros(1), "at reset")
     for number in range(1, steps + 1):
-        if eager.mask is not None and not actions.playable(eager.mask):
+        mask = actions.of_movers(eager.mask, simulator.turn(eager.values()))
+        if mask is not None and not actions.playable(mask):
             raise SimulatorError(
                 f"{_name(simulator, 'mask')} leaves a live state with no legal action at step {number}."
             )
-        action = actions.draw(eager.mask, rng)
+        action = actions.draw(mask, rng, eager.action_axes)
         compiled.load_state_dict(eager.state_dict())  # Rounding errors must not add up from step to step.
         expected = play(eager, action)
         seen = [x for name, x in expected.items() if name.startswith("observation")]
@@ -67,6 +68,9 @@ def check_randomness(simulator: Simulator) -> None:
     _check_spaces(simulator)
     state = _repeatable(simulator, "reset", lambda rng: simulator.reset(rng, COPIES))
     _check_named(simulator, "reset", state)
+    seats, turn = seat_axis(simulator), _repeatable(simulator, "turn", lambda _: simulator.turn(dict(state)))
+    if turn is not None:
+        _check_tensor(simulator, "turn", "the seat", turn, ())
     obs = _repeatable(simulator, "observe", lambda rng: simulator.observe(dict(state), rng))
     try:
         seen = listed(simulator.observation_space, obs)
@@ -75,16 +79,16 @@ def check_randomness(simulator: Simulator) -> None:
             f"{_name(simulator, 'observe')} must return the parts of {simulator.observation_space}."
         ) from None
     for (path, space), part in zip(parts(simulator.observation_space), seen, strict=True):
-        _check_tensor(simulator, "observe", f"the observation{list(path) or ''}", part, space.shape)
+        _check_tensor(simulator, "observe", f"the observation{list(path) or ''}", part, seats + space.shape)
     mask, actions = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state))), _Actions(simulator)
     if mask is not None:
         if not actions.counts.any():
             raise SimulatorError(f"A mask needs Discrete actions, not {simulator.action_space}.")
-        _check_tensor(simulator, "mask", "the mask", mask, (int(actions.counts.sum()),), flags=True)
-        if not actions.playable(mask):
-            raise SimulatorError(f"{_name(simulator, 'mask')} leaves a first state with no legal action.")
+        _check_tensor(simulator, "mask", "the mask", mask, (*seats, int(actions.counts.sum())), flags=True)
+    if (mask := actions.of_movers(mask, turn)) is not None and not actions.playable(mask):
+        raise SimulatorError(f"{_name(simulator, 'mask')} leaves a first state with no legal action.")
 
-    action = actions.draw(mask, Generator(1))
+    action = actions.draw(mask, Generator(1), (COPIES, *seats) if turn is None else (COPIES,))
     result = _repeatable(
         simulator, "step", lambda rng: simulator.step({k: v[:] for k, v in state.items()}, action, rng)
     )
@@ -93,7 +97,7 @@ def check_randomness(simulator: Simulator) -> None:
     after, reward, terminated = result
     _check_named(simulator, "step", after)
     _check_same_layout(simulator, state, after)
-    _check_tensor(simulator, "step", "the reward", reward, ())
+    _check_tensor(simulator, "step", "the reward", reward, seats)
     _check_tensor(simulator, "step", "terminated", terminated, (), flags=True)
     _check_named(simulator, "info", _repeatable(simulator, "info", lambda _: simulator.info(dict(after))))
     truncated = _repeatable(simulator, "truncated", lambda _: simulator.truncated(dict(after)))
@@ -105,23 +109,34 @@ class _Actions:
     """Random legal actions, drawn without touching the simulator's own space."""
 
     def __init__(self, simulator: Simulator) -> None:
-        self.space = simulator.action_space
+        self.simulator, self.space = simulator, simulator.action_space
         self.counts = np.concatenate([choices(part)[1] for _, part in parts(self.space)])
         self._random = np.random.default_rng(0)
+
+    def of_movers(self, mask: Tensor | None, turn: Tensor | None) -> Tensor | None:
+        """A row of `mask` for each seat that acts."""
+        if turn is not None and (turn.dtype.kind not in "iu" or not np.isin(turn, range(self.simulator.seats)).all()):
+            raise SimulatorError(
+                f"{_name(self.simulator, 'turn')} returned {turn.numpy()}, but seats are the integers "
+                f"from 0 to {self.simulator.seats - 1}."
+            )
+        if mask is None or mask.ndim == 2:
+            return mask
+        return mask.reshape(-1, mask.shape[-1]) if turn is None else mask[np.arange(COPIES), turn]
 
     def playable(self, mask: Tensor) -> bool:
         return all(legal.any(axis=1).all() for legal in self._split(mask))
 
-    def draw(self, mask: Tensor | None, rng: Generator) -> Any:
-        remaining = iter(() if mask is None else self._split(mask))
+    def draw(self, mask: Tensor | None, rng: Generator, axes: tuple[int, ...]) -> Any:
+        remaining, n = iter(() if mask is None else self._split(mask)), int(np.prod(axes))
 
         def part(space: Any) -> Tensor:
             (own := copy.deepcopy(space)).seed(int(self._random.integers(2**31)))
-            drawn = np.array([own.sample() for _ in range(COPIES)], space.dtype)
+            drawn = np.array([own.sample() for _ in range(n)], space.dtype)
             for column, (start, count) in enumerate(zip(*choices(space), strict=True)):
                 if count and mask is not None:
-                    drawn.reshape(COPIES, -1)[:, column] = rng.choice(Tensor(next(remaining))).numpy() + start
-            return Tensor(drawn)
+                    drawn.reshape(n, -1)[:, column] = rng.choice(Tensor(next(remaining))).numpy() + start
+            return Tensor(drawn.reshape(axes + space.shape))
 
         return over(self.space, part)
 
@@ -180,6 +195,8 @@ def _check_spaces(simulator: Simulator) -> None:
                 f"{_name(simulator, attribute)} must be a Box, Discrete, MultiDiscrete or MultiBinary, "
                 f"or a Dict or Tuple of them, not {space!r}."
             )
+    if not isinstance(simulator.seats, int | np.integer) or simulator.seats < 1:
+        raise SimulatorError(f"{_name(simulator, 'seats')} must be a positive int, not {simulator.seats!r}.")
     limit = simulator.max_steps
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise SimulatorError(f"{_name(simulator, 'max_steps')} must be a positive int or None, not {limit!r}.")
@@ -222,7 +239,7 @@ def _check_same_layout(simulator: Simulator, first: State, after: State) -> None
 
 def _check_values(simulator: Simulator, obs: list[Tensor], reward: np.ndarray, when: str) -> None:
     for (_, space), part in zip(parts(simulator.observation_space), obs, strict=True):
-        for row in part.numpy():
+        for row in part.numpy().reshape(-1, *space.shape):
             if not np.isfinite(row).all() or not space.contains(row):
                 raise SimulatorError(f"{_name(simulator, 'observe')} returned {row} {when}, which is not in {space}.")
     if not np.isfinite(reward).all():

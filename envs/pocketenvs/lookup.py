@@ -11,6 +11,7 @@ from pocketenvs.arguments import nearest
 from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
 from pocketenvs.simulator import Simulator
 from pocketenvs.worlds.cartpole import CartPole
+from pocketenvs.worlds.connect4 import ConnectFour
 from pocketenvs.worlds.gridworld import GridWorld
 from pocketenvs.worlds.pendulum import Pendulum
 from pocketenvs.worlds.snake import Snake
@@ -20,12 +21,13 @@ WORLDS: dict[str, type[Simulator]] = {
     "snake": Snake,
     "cartpole": CartPole,
     "pendulum": Pendulum,
+    "connect4": ConnectFour,
 }
 """The bundled worlds, by short name."""
 
 _ARGUMENTS = {name: list(inspect.signature(world).parameters) for name, world in WORLDS.items()}
 
-IDS = {f"pocket/{world.__name__}-v0": name for name, world in WORLDS.items()}
+IDS = {f"pocket/{world.__name__}-v0": name for name, world in WORLDS.items() if world.seats == 1}
 """The short name behind each Gymnasium id."""
 
 
@@ -43,7 +45,8 @@ def make_world(name: str, /, **arguments: Any) -> Simulator:
     for argument in arguments:
         if argument not in known:
             raise ValueError(
-                f"{short} has no argument {argument!r}.{nearest(argument, known)} It takes {' and '.join(known)}."
+                f"{short} has no argument {argument!r}.{nearest(argument, known)} "
+                f"It takes {' and '.join(known) or 'none'}."
             )
     return WORLDS[short](**arguments)
 

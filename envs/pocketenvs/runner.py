@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Tensor, ones, where, zeros
+from pocketautograd import Generator, Tensor, arange, ones, where, zeros
 from pocketautograd.compiler.frontend.reach import TRUSTED
 from pocketautograd.tree import Stateful, map_leaves
 from pocketenvs.nesting import listed, over
@@ -15,7 +15,10 @@ TRUSTED.update(("gymnasium.spaces", *(f"pocketenvs.{name}" for name in ("nesting
 
 
 class Step(NamedTuple):
-    """What one step did to each of `n` copies, before any was restarted."""
+    """What one step did to each of `n` copies, before any was restarted.
+
+    With several seats, `obs`, `reward`, `mask` and `returns` have a second axis, of seats.
+    """
 
     obs: Any
     """(n, *shape), nested for a Dict or Tuple: the next observation, the true last one where the episode ended."""
@@ -60,7 +63,9 @@ class Runner(Stateful):
         if isinstance(mask, dict | tuple):
             raise TypeError(f"{type(simulator).__name__}.mask must return one tensor, with all the flags end to end.")
         self.live_mask = None if mask is None else _variable(mask)
-        self.returns = zeros((n,), np.float64)
+        self.returns = zeros((n, *seat_axis(simulator)), np.float64)
+        # The axes that come before an action's own.
+        self.action_axes = (n,) if simulator.turn(_copied(first)) is not None else self.returns.shape
         self.lengths = zeros((n,), np.int64)
 
     @property
@@ -72,6 +77,12 @@ class Runner(Stateful):
     def mask(self) -> Tensor | None:
         """The actions that are legal now: (n, actions) bool, or None if the world has no masks."""
         return None if self.live_mask is None else self.live_mask.detach()
+
+    @property
+    def moving(self) -> Tensor:
+        """The seats that act in the next step: (n, seats) bool."""
+        turn, seats = self.simulator.turn(self.values()), self.simulator.seats
+        return ones((self.n, seats), np.bool_) if turn is None else turn.unsqueeze(1) == arange(seats)
 
     def values(self) -> State:
         """A copy of the state, which a world may change in place."""
@@ -98,7 +109,10 @@ class Runner(Stateful):
             truncated = truncated | (lengths >= simulator.max_steps)
         if only is not None:
             state = {name: choose(only, state[name], before[name]) for name in state}
-            lengths, reward = where(only, lengths, self.lengths), where(only, reward, 0)
+            lengths, reward = (
+                where(only, lengths, self.lengths),
+                choose(only, reward, zeros(reward.shape, reward.dtype)),
+            )
             terminated, truncated = terminated & only, truncated & only
 
         reward = reward.astype(np.float32)
@@ -115,9 +129,9 @@ class Runner(Stateful):
         """Start a new episode in the copies where `which`, (n,) bool, is true. Costs nothing if there are none."""
 
         def begin(some: Subset) -> None:
-            state, nothing = self.simulator.reset(self.rng, some.n), zeros((some.n,), np.int64)
+            state, nothing = self.simulator.reset(self.rng, some.n), zeros((some.n, *seat_axis(self.simulator)))
             obs, mask = self._observe(state), self.simulator.mask(_copied(state))
-            for variable, value in self._pair(state, obs, mask, nothing, nothing):
+            for variable, value in self._pair(state, obs, mask, nothing, zeros(some.n)):
                 some.scatter(variable, value)
 
         for_copies(which, begin, apart=self.simulator.interchangeable)
@@ -170,7 +184,12 @@ class Runner(Stateful):
 
 def rules(world: Simulator) -> tuple[Any, ...]:
     """All that a runner takes from `world`. A `Program` that watches the world and this function follows it."""
-    return world.reset, world.step, world.observe, world.mask, world.info, world.truncated, world.max_steps
+    return world.reset, world.step, world.observe, world.mask, world.turn, world.info, world.truncated, world.max_steps
+
+
+def seat_axis(world: Simulator) -> tuple[int, ...]:
+    """The axis that follows the copies in observations, masks and rewards: none, for one player."""
+    return (world.seats,) if world.seats > 1 else ()
 
 
 def _copied(state: State) -> State:

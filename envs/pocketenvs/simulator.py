@@ -27,6 +27,9 @@ class Simulator(ABC):
     max_steps: int | None = None
     """An episode is truncated after this many steps; None for no limit."""
 
+    seats: int = 1
+    """Players in each copy. With several, observations, masks and rewards have a second axis, of seats."""
+
     render_fps: int = 30
     """Steps a second at which the world looks natural."""
 
@@ -51,6 +54,10 @@ class Simulator(ABC):
 
     def mask(self, state: State) -> Tensor | None:
         """Return the legal actions as (n, actions) bool, with several choices end to end; None if all are legal."""
+        return None
+
+    def turn(self, state: State) -> Tensor | None:
+        """Return (n,) ints: the seat whose `action` the next step takes. If None, it is (n, seats, ...), of all."""
         return None
 
     def info(self, state: State) -> dict[str, Tensor]:

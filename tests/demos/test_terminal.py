@@ -43,7 +43,7 @@ def last_screen(output):
     return re.sub(r"\x1b\[[\d;?]*\w", "", frame).rstrip("\n").split("\n")
 
 
-@pytest.mark.parametrize("name", WORLDS)
+@pytest.mark.parametrize("name", [name for name, world in WORLDS.items() if world.seats == 1])
 def test_each_world_fits_80_by_24_and_the_terminal_is_restored(name):
     output = watch(WORLDS[name]())
     lines = last_screen(output)

@@ -25,7 +25,7 @@ def on_screen(name):
     return env
 
 
-@pytest.mark.parametrize("name", WORLDS)
+@pytest.mark.parametrize("name", [name for name, world in WORLDS.items() if world.seats == 1])
 def test_the_picture_follows_the_state_and_opens_no_window(name):
     env = make_env(name, render_mode="rgb_array")
     env.reset(seed=0)

@@ -11,10 +11,13 @@ from pocketenvs.colours import AMBER, BACKGROUND, BLUE, GREEN, INK, PANEL, RAISE
 from pocketenvs.drawing.canvas import Area, Canvas, Point
 from pocketenvs.simulator import Simulator
 from pocketenvs.worlds.cartpole import TILT, TRACK, CartPole
+from pocketenvs.worlds.connect4 import COLUMNS, LINES, ROWS, ConnectFour
 from pocketenvs.worlds.gridworld import GridWorld
 from pocketenvs.worlds.maps import GOAL, MOVES, PIT, WALL
 from pocketenvs.worlds.pendulum import MAX_TORQUE, Pendulum
 from pocketenvs.worlds.snake import Snake
+
+STONES = (AMBER, RED)  # of Connect Four's seats
 
 Snapshot = Mapping[str, np.ndarray]
 """The state of one copy, as `Runner.snapshot` returns it."""
@@ -34,6 +37,8 @@ def stage(world: Simulator, canvas: Canvas) -> Canvas:
         return canvas.fit(Area(0, 0, world.columns, world.rows))
     if isinstance(world, Snake):
         return canvas.fit(Area(0, 0, world.size, world.size))
+    if isinstance(world, ConnectFour):
+        return canvas.fit(Area(-0.2, -0.2, COLUMNS + 0.4, ROWS + 0.4))
     if isinstance(world, CartPole):
         height = max(2.25 * world.length.item(), 1.9)
         return canvas.fit(Area(-TRACK - 0.4, -height, 2 * TRACK + 0.8, height + 0.9))
@@ -181,6 +186,20 @@ def _pendulum(world: Pendulum, canvas: Canvas, now: Snapshot, before: Snapshot, 
     scene.line((0, 0), _towards((0, 0), angle, length), colour, 0.12)
     scene.disc((0, 0), 0.1, INK)
     scene.disc((0, 0), 0.045, RAISED)
+
+
+@draw.register
+def _connect4(world: ConnectFour, canvas: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
+    board, cells = stage(world, canvas), now["board"]
+    board.box(Area(-0.2, -0.2, COLUMNS + 0.4, ROWS + 0.4), RAISED, 0.3)
+    for row, column in np.ndindex(cells.shape):
+        board.disc((column + 0.5, row + 0.5), 0.42, BACKGROUND)
+    for row, column in np.argwhere(cells):
+        fallen = 1 if before["board"][row, column] else blend**2
+        board.disc((column + 0.5, 0.5 + row * fallen), 0.39, STONES[cells[row, column] - 1])
+    lines = cells.reshape(-1)[LINES]
+    for cell in LINES[:, (lines > 0).all(axis=0) & (lines == lines[0]).all(axis=0) & (blend >= 1)].flat:
+        board.disc((cell % COLUMNS + 0.5, cell // COLUMNS + 0.5), 0.13, BACKGROUND)
 
 
 def _centre(world: Snake, cell: np.ndarray) -> Point:
