@@ -26,6 +26,13 @@ class Turn(NamedTuple):
     moving: bool  # whether it must act now
     info: dict[str, Any]
 
+    def state(self) -> tuple[Any, Any]:
+        """Its observation and mask. Where a game is cut short on another's turn, an empty mask forbids nothing."""
+        obs, inner = self.obs, self.obs.get("action_mask") if isinstance(self.obs, dict) else None
+        if self.truncated and inner is not None and not np.any(inner):
+            obs = {**obs, "action_mask": np.ones_like(inner)}
+        return obs, self.mask if not self.truncated or np.any(self.mask) else None
+
 
 class Table:
     """Each call returns the seats that have news. The game is over when that is none."""

@@ -18,7 +18,7 @@ import pocketautograd
 from pocketautograd import Tensor, nn
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
-from pocketrl import environments, presets
+from pocketrl import environments, limits, presets
 from pocketrl.algorithms.base import Algorithm, derived_seed
 from pocketrl.errors import Renamed, UsageError, brief, plain
 from pocketrl.files import atomic, checkpoint, snapshot
@@ -31,7 +31,9 @@ from pocketrl.loops.episodes import Episode, Performance
 from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
+from pocketrl.loops.matches import Matches
 from pocketrl.loops.training import Callback, Run
+from pocketrl.loops.versus import Player
 from pocketrl.loops.visits import remembered, visited
 from pocketrl.networks.factory import FORM, Factory
 from pocketrl.settings import declared
@@ -104,15 +106,16 @@ class Agent:
 
     def _hold(self, learner: Learner) -> None:
         self._learner, self._lock = learner, learner.lock
-        self._game, self._attachment, self.history = Game(learner), Attachment(learner), History()
-        self._batches = Batches(learner)
+        self._game, self._batches, self.history = Game(learner), Batches(learner), History()
+        self._matches = Matches(self._game)
+        self._attachment = Attachment(self._matches)
         self.observation_space, self.action_space = learner.observations.space, learner.actions.space
 
     @classmethod
     def for_env(cls, env: Any, *, env_args: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """An agent for an environment or its name. A bundled world brings its preset, which `options` override."""
         task = environments.inspect(env, env_args)
-        preset = presets.preset(cls.algorithm, task.name, task.args)
+        preset = presets.preset(cls.algorithm, task.name, task.args, task.seats)
         agent = cls(task.observation_space, task.action_space, **{**preset.settings, **options})
         agent._attachment.name, agent._attachment.args, agent._attachment.given = task.name, task.args, task.given
         return agent
@@ -150,6 +153,8 @@ class Agent:
         threads: int | None = None,
     ) -> History:
         """Train in a Gymnasium Env or VectorEnv, a Simulator or the name of one; by default, the agent's own.
+
+        In a PettingZoo environment or a Simulator with seats, it learns by self-play.
 
         It stops after `steps` more transitions, after `seconds`, or once the last 20 episodes average
         `target_return`; with none of them, after the preset's steps. Each `callback` gets a `Progress` once per
@@ -205,13 +210,41 @@ class Agent:
         seed: int | None = None,
         max_steps: int | None = None,
         temperature: float = 0,
+        opponent: "Agent | Player | str | None" = None,
+        opening: int | None = None,
     ) -> Evaluation:
-        """Run `policy` on fresh episodes. One is stopped after `max_steps`: by default 10,000, or its time limit."""
+        """Run `policy` on fresh episodes. One is stopped after `max_steps`: by default 10,000, or its time limit.
+
+        In a game, it takes each seat in turn, and `opponent` has the others: an agent, a function `(obs, mask)` or
+        "random". By default that is random play or, where the seats cooperate, itself. Each seat's first `opening`
+        moves are random: by default none, but one if two agents would otherwise take the same turns in every game.
+        """
         episodes, temperature = number("episodes", episodes, 1, whole=True), number("temperature", temperature)
         max_steps = None if max_steps is None else number("max_steps", max_steps, 1, whole=True)
         seed = derived_seed(self.seed, "evaluation") if seed is None else number("seed", seed, whole=True)
-        with self._attachment.lend(env, env_args) as lent:
+        if opening is not None or temperature or not isinstance(opponent, Agent):
+            opening = number("opening", opening or 0, whole=True)
+        with self._attachment.lend(env, env_args, self._players(opponent, temperature), opening) as lent:
             return evaluate(self._learner, lent, episodes, seed, max_steps, temperature)
+
+    def _players(self, opponent: Any, temperature: float) -> Any:
+        if isinstance(opponent, Agent):
+            return lambda: opponent.episode(False, temperature).act
+        if callable(opponent):
+            return lambda: opponent
+        if opponent is not None and opponent != "random":
+            raise UsageError(f'An opponent is an agent, a function (obs, mask) or "random", not {brief(opponent)}.')
+        return opponent
+
+    def levels(self, count: int = 3) -> list[Self]:
+        """Policies from its self-play, weakest first, with evenly spaced `rating`s. The last is the present one."""
+        count = number("count", count, 1, whole=True)
+        with self._lock:
+            if self.rating is None:
+                raise UsageError("Levels come from competitive self-play, and this agent has no rating from that yet.")
+            header, arrays = self._snapshot(policy_only=True)
+            levels = [*self._matches.opened_pool().levels(count), {}]
+            return [self._twin(snapshot.Snapshot(header, arrays | level)) for level in levels]
 
     # The game owns the loop
 
@@ -270,6 +303,11 @@ class Agent:
             raise UsageError("An episode that learns explores in its own way; pass learn=False with a temperature.")
         return Episode(self._game) if learn else Performance(self._game, number("temperature", temperature))
 
+    def match(self, seats: int = 2) -> list[Episode]:
+        """Open an episode for each seat of one game of self-play. Some may be played by an earlier snapshot."""
+        with self._lock:
+            return self._matches.start(number("seats", seats, 2, limits.STREAMS, whole=True))
+
     def update(self, budget_ms: float | None = None) -> int:
         """Do the updates that are due, as far as they fit in `budget_ms` but at least one. Returns how many."""
         seconds = math.inf if budget_ms is None else number("budget_ms", budget_ms) / 1000
@@ -286,6 +324,7 @@ class Agent:
     episodes = property(lambda self: int(self._learner.episodes.data), doc="Training episodes finished.")
     seed = property(lambda self: self._learner.seed, doc="What all its random numbers follow from.")
     settings = property(lambda self: self._learner.settings, doc="Its settings, which `configure` changes.")
+    rating = property(lambda self: self._matches.rating(), doc="From self-play: Elo points above random play, or None.")
     has_memory = property(lambda self: self._learner.memory.width > 0, doc="Whether it has frames or a GRU.")
     env_name = property(lambda self: self._attachment.name, doc="The name of its own environment, if that has one.")
     env_args = property(lambda self: self._attachment.args, doc="The arguments that go with `env_name`.")
@@ -330,7 +369,7 @@ class Agent:
         mean_return = float(learner.recent_returns.data.sum()) / min(episodes, RECENT_EPISODES) if episodes else None
         loss, epsilon = float(learner.recent_loss.data) if updates else None, learner.algorithm.epsilon()
         share = None if epsilon is None else float(epsilon)
-        return Progress(self, self.steps, episodes, updates, mean_return, loss, share, self.history)
+        return Progress(self, self.steps, episodes, updates, mean_return, loss, share, self.history, rating=self.rating)
 
     def batch_scores(self, observations: Any, masks: Any = None) -> Array:
         """`scores` [n, actions] for n observations: a list of them, or a batch as a vector environment gives it."""
@@ -444,6 +483,8 @@ class Agent:
         header, arrays = snapshot.take(self._learner, policy_only)
         env, running = self._attachment.recipe(), None if policy_only else self._attachment.running()
         header |= {"agent": self.reference, "env": env, "world": running and running.world}
+        if self._matches.pool is not None:
+            arrays |= self._matches.pool.arrays(policy_only)
         return snapshot.Snapshot(
             header, arrays | {f"loop.{k}": x for k, x in (running.arrays if running else {}).items()}
         )
@@ -453,6 +494,8 @@ class Agent:
         """The agent of a snapshot. Only a `trusted` one may import the module that its environment's name names."""
         agent, (header, arrays) = object.__new__(cls), saved
         agent._hold(snapshot.restore(saved, cls.algorithm, network))
+        if any(name.startswith("pool.") for name in arrays):
+            agent._matches.opened_pool().load(arrays, header["policy_only"])
         attachment = agent._attachment
         if (env := header["env"]) is not None:
             attachment.name, attachment.args, attachment.trusted = plain(str(env["name"])), dict(env["args"]), trusted
@@ -463,7 +506,10 @@ class Agent:
 
     def _copy(self, *, policy_only: bool = False) -> Self:
         with self._lock:
-            twin = self._restore(self._snapshot(policy_only), self._learner.factory, self._attachment.trusted)
+            return self._twin(self._snapshot(policy_only))
+
+    def _twin(self, saved: snapshot.Snapshot) -> Self:
+        twin = self._restore(saved, self._learner.factory, self._attachment.trusted)
         twin._attachment.follow(self._attachment)
         return twin
 

@@ -93,7 +93,7 @@ def make_agent(
     if chosen is None:
         demand = actions_of(task.action_space).demand
         fitting = [name for name, candidate in AGENTS.items() if demand in candidate.algorithm.accepts]
-        chosen = AGENTS[next(iter(presets_for(task.name, task.args) or fitting))]
+        chosen = AGENTS[next(iter(presets_for(task.name, task.args, task.seats) or fitting))]
     return chosen.for_env(task, **options)
 
 

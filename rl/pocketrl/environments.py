@@ -13,6 +13,7 @@ from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
 from pocketenvs import Runner, Simulator, SimulatorEnv, describe, make_env, make_world, world_name
+from pocketenvs.tables import has_seats, table_of
 from pocketrl import imports
 from pocketrl.errors import UsageError
 from pocketrl.fingerprints import fingerprint, is_plain
@@ -32,6 +33,7 @@ class Task(NamedTuple):
     name: str | None
     args: dict[str, Any]
     given: Any = None  # the environment itself, if the user made it
+    seats: int = 1
 
 
 def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
@@ -63,10 +65,14 @@ def make_gym(name: str, args: Mapping[str, Any] | None = None, render_mode: str 
     return make(name, {**(args or {}), "render_mode": render_mode})
 
 
-def close(env: object) -> None:
+def close(env: Any) -> None:
     """Release an environment that `make` made."""
-    if isinstance(env, gymnasium.Env | VectorEnv):
+    if isinstance(env, gymnasium.Env | VectorEnv) or _is_pettingzoo(env):
         env.close()
+
+
+def _is_pettingzoo(env: object) -> bool:
+    return has_seats(env) and not isinstance(env, Simulator)
 
 
 def seed_globals(*numbers: int) -> None:
@@ -98,6 +104,12 @@ def inspect(env: Any, args: Mapping[str, Any] | None = None) -> Task:
 def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = None) -> Task:
     """The task of `env`, which was made from `name` and `args` if they are given."""
     env = env.simulator if isinstance(env, Runner) else env
+    if _is_pettingzoo(env):
+        try:
+            table = table_of(env)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        return Task(table.observation_space, table.action_space, name, dict(args or {}), seats=table.seats)
     if not isinstance(env, gymnasium.Env | VectorEnv | Simulator | type) and hasattr(env, "step"):
         raise UsageError(f"{type(env).__name__} isn't a Gymnasium Env. {_CONVERSION}")
     if isinstance(env, gymnasium.Env):
@@ -105,7 +117,9 @@ def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = 
     if not isinstance(env, gymnasium.Env | VectorEnv | Simulator):
         advice = f"; make one with {env.__name__}()" if isinstance(env, type) else ""
         advice = f"; did you mean steps={env} or episodes={env}?" if isinstance(env, int) else f"{advice}."
-        raise UsageError(f"{env!r} isn't a Gymnasium Env or VectorEnv, a Simulator, or the name of one{advice}")
+        raise UsageError(
+            f"{env!r} isn't a Gymnasium or PettingZoo environment, a Simulator, or the name of one{advice}"
+        )
     for space in ("observation_space", "action_space"):
         if not hasattr(env, space):
             raise UsageError(f"{type(env).__name__} has no {space}; set it to a Gymnasium space in __init__.")
@@ -115,7 +129,8 @@ def task_of(env: Any, name: str | None = None, args: Mapping[str, Any] | None = 
         name, args = _registered(env)
     if isinstance(env, VectorEnv):
         return Task(env.single_observation_space, env.single_action_space, name, dict(args or {}))
-    return Task(env.observation_space, env.action_space, name, dict(args or {}))
+    seats = env.seats if isinstance(env, Simulator) else 1
+    return Task(env.observation_space, env.action_space, name, dict(args or {}), seats=seats)
 
 
 def is_adjusted(env: Any, name: str, args: Mapping[str, Any]) -> bool:

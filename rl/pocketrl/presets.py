@@ -12,6 +12,20 @@ class Preset(NamedTuple):
 
 
 _SHORT_ROLLOUTS = {"n_envs": 16, "rollout_steps": 64, "epochs": 4, "batch_size": 256, "activation": "relu"}
+_CONNECT4 = {
+    "n_envs": 256,
+    "rollout_steps": 16,
+    "epochs": 1,
+    "batch_size": 512,
+    "hidden": (256, 256),
+    "channels": (),
+    "activation": "relu",
+    "normalize": False,
+    "gamma": 1.0,
+    "entropy": 0.04,
+    "explore_steps": 0,
+    "competitive": True,
+}
 _SNAKE = {"n_envs": 8, "train_every": 8, "layer_norm": False}
 
 # The first agent of each world is the one it gets when none is named.
@@ -75,19 +89,25 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "stream": Preset(600_000),
         "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },
+    "connect4": {"ppo": Preset(2_000_000, _CONNECT4)},
 }
 
 
-def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[str, Preset]:
-    """The presets of an environment by agent, its default agent first. Only bundled worlds have any."""
-    return PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name), {})
+# For any other game of several seats.
+SELF_PLAY = {"ppo": Preset(1_000_000)}
 
 
-def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any]) -> Preset:
+def presets_for(env_name: str | None, env_args: Mapping[str, Any], seats: int = 1) -> Mapping[str, Preset]:
+    """The presets of an environment by agent, its default agent first."""
+    own = PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name))
+    return own or (SELF_PLAY if seats > 1 else {})
+
+
+def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any], seats: int = 1) -> Preset:
     """The preset of a bundled algorithm, or of a subclass of one, in an environment; or else its defaults."""
     homes = [
         base.__module__.removeprefix("pocketrl.algorithms.")
         for base in algorithm.__mro__
         if "pocketrl." in base.__module__
     ]
-    return presets_for(env_name, env_args).get(homes[0], Preset(algorithm.default_steps))
+    return presets_for(env_name, env_args, seats).get(homes[0], Preset(algorithm.default_steps))

@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner, Simulator, check_randomness, describe, world_name
+from pocketenvs.tables import has_seats
 from pocketrl import environments
 from pocketrl.algorithms.base import derived_seed
 from pocketrl.environments import Task
@@ -19,8 +20,14 @@ from pocketrl.errors import UsageError, brief
 from pocketrl.fingerprints import fingerprints, is_plain
 from pocketrl.learner import Learner
 from pocketrl.loops.copies import Copies, is_independent
+from pocketrl.loops.episodes import Performance
+from pocketrl.loops.matches import Matches
+from pocketrl.loops.self_play import SelfPlayLoop
 from pocketrl.loops.simulated import SimulatedLoop
 from pocketrl.loops.stepped import SteppedLoop
+from pocketrl.loops.tables import TableLoop
+from pocketrl.loops.training import Loop
+from pocketrl.loops.versus import Player, Versus
 
 RUNNER_STREAM = 1  # of random numbers; the algorithm's own is 0
 
@@ -35,13 +42,13 @@ class SavedEpisodes(NamedTuple):
 class Attachment:
     """The environment that an agent was made for or last trained in: `given` as an object, or known by `name`."""
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+    def __init__(self, matches: Matches) -> None:
+        self._matches, self._learner = matches, matches.game.learner
         self.given: Any = None
         self.name: str | None = None
         self.args: dict[str, Any] = {}
         self.trusted = True  # a name that was found in a file is never imported
-        self.loop: SimulatedLoop | SteppedLoop | None = None
+        self.loop: Loop | None = None
         self.saved: SavedEpisodes | None = None
         self.training = False
         self._env: Any = None  # what `loop` runs in
@@ -107,7 +114,7 @@ class Attachment:
         own = env is None or _short(env) == _short(name)
         return env or name, (args if own else {}) | dict(env_args or {})
 
-    def attach(self, env: Any, env_args: Mapping[str, Any] | None) -> SimulatedLoop | SteppedLoop:
+    def attach(self, env: Any, env_args: Mapping[str, Any] | None) -> Loop:
         """The loop for `env`. In the same world as before, the same episodes go on."""
         source, args = self.resolve(env, env_args)
         learner, named = self._learner, isinstance(source, str)
@@ -124,10 +131,17 @@ class Attachment:
             return self.loop
 
     @contextmanager
-    def lend(self, env: Any, env_args: Mapping[str, Any] | None) -> Iterator[Any]:
+    def lend(
+        self,
+        env: Any,
+        env_args: Mapping[str, Any] | None,
+        opponent: Callable[[], Player] | Literal["random"] | None = None,
+        opening: int | None = 0,
+    ) -> Iterator[Any]:
         """An environment to evaluate in. One that is made from a name may be a rig that opens only once.
 
         So the open one is used, or closed first, unless it is known to be a simulation or training is under way.
+        A game's other seats go to `opponent`: by default, to random play, or to the policy itself if they cooperate.
         """
         source, args = self.resolve(env, env_args)
         holder, made = self if self.loop else self.lender() or self, None
@@ -142,10 +156,20 @@ class Attachment:
             source = holder._env if made is None else made
         try:
             require_fit(self._learner, source)
+            if has_seats(game := source.simulator if isinstance(source, Runner) else source):
+                source = Versus(
+                    self._learner, game, None if opponent == "random" else opponent or self._partner(), opening
+                )
+            elif opponent is not None or opening:
+                raise UsageError("An opponent or an opening needs a game of several seats, and this has one player.")
             with holder.playing(training=False):
                 yield source
         finally:
             environments.close(made)
+
+    def _partner(self) -> Callable[[], Player] | None:
+        cooperative = self._matches.is_cooperative()
+        return (lambda: Performance(self._matches.game, 0).act) if cooperative else None
 
     def running(self) -> SavedEpisodes | None:
         """The running episodes. Those of a Gymnasium environment can't be had, and start afresh."""
@@ -161,7 +185,7 @@ class Attachment:
         (self.name, self.args), self.saved = self.identity(), self.running()
         loop, env, source = self.loop, self._env, self._request[0]
         self.loop, self._env, self._request = None, None, (None, None, 0)
-        if isinstance(loop, SteppedLoop):
+        if isinstance(loop, SteppedLoop | TableLoop):
             loop.release()
         if isinstance(source, str):
             environments.close(env)
@@ -191,7 +215,12 @@ class Attachment:
             if describe(env) is None:
                 check_randomness(env)
             runner = Runner(env, copies, derived_seed(learner.seed, "training", learner.steps), RUNNER_STREAM)
-        self.loop = SimulatedLoop(learner, runner) if isinstance(runner, Runner) else SteppedLoop(learner, env)
+        if not isinstance(runner, Runner):
+            self.loop = TableLoop(self._matches, env) if has_seats(env) else SteppedLoop(learner, env)
+        elif has_seats(runner.simulator):
+            self.loop = SelfPlayLoop(learner, runner, self._matches.opened_pool())
+        else:
+            self.loop = SimulatedLoop(learner, runner)
         self._env, self._request, self.given = env, (source, fingerprints(args), copies), None if named else source
         self.name, self.args, self.trusted, saved, self.saved = task.name, task.args, True, self.saved, None
         now = self.running() if saved is not None and isinstance(env, Simulator) else None

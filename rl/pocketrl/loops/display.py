@@ -56,16 +56,19 @@ class Meter:
         self._marks = [(0.0, 0)]
         self.latest: Progress | None = None
         self.curve: list[float] = []
-        self._reports, self._stride = 0, 1
+        self.plotted, self._reports, self._stride = "return", 0, 1
 
     def add(self, progress: Progress) -> None:
         """Take in a report."""
         self.latest = progress
         if progress.seconds - self._marks[-1][0] >= 1:
             self._marks = [*self._marks[-4:], (progress.seconds, progress.done)]
-        if progress.mean_return is not None:
+        name, value = headline(progress)
+        if name != self.plotted:
+            self.plotted, self.curve, self._reports, self._stride = name, [], 0, 1
+        if value is not None:
             if self._reports % self._stride == 0:
-                self.curve.append(progress.mean_return)
+                self.curve.append(value)
             self._reports += 1
             if len(self.curve) > 8 * MAX_WIDTH:
                 self.curve, self._stride = self.curve[::2], 2 * self._stride
@@ -88,8 +91,13 @@ class Meter:
         return [*facts, f"{clock(min(left))} left"] if left and self.share != 1 else facts
 
 
+def headline(now: Progress) -> tuple[str, float | None]:
+    """The figure that shows how good the agent is, and its name. Against itself, its return says nothing."""
+    return ("return", now.mean_return) if now.rating is None else ("rating", round(now.rating))
+
+
 def _learning(now: Progress) -> list[str]:
-    known = {"return": now.mean_return, "loss": now.loss, "epsilon": now.epsilon}
+    known = dict([headline(now)]) | {"loss": now.loss, "epsilon": now.epsilon}
     facts = [f"{name} {figure(value)}" for name, value in known.items() if value is not None]
     return [*facts, counted(now.episodes, "episode")]
 
@@ -171,7 +179,7 @@ def _picture(title: str, meter: Meter, console: Console) -> Group:
         return Group(*lines, Text("Getting ready...", "dim"))
     plain, share = console.options.ascii_only, meter.share
     if rows >= 2 and not plain:
-        plot = chart(meter.curve, width, rows, "return")
+        plot = chart(meter.curve, width, rows, meter.plotted)
         lines += [Text.assemble((line[:MARGIN], "dim"), (line[MARGIN:], "green")) for line in plot]
     if share is not None:
         full, (done, ahead) = round(share * (width - MARGIN)), "#-" if plain else "━─"

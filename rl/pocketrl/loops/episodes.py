@@ -1,5 +1,6 @@
 """One character's episode in a game that owns its loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ class Episode:
     A transition runs from one of its decisions to its next, with all the rewards that arrived in between.
     """
 
+    learns = True
+
     def __init__(self, game: Game) -> None:
         self._game, self._lock = game, game.learner.lock
         self._decision: tuple[Array, Array | None, Array] | None = None
         self._reward, self._stream = 0.0, [np.zeros_like(array) for array in game.life_arrays]
-        self.ended = False
+        self.ended, self.total = False, 0.0  # whether it is over, and all its rewards
+        self.on_end: Callable[[float], None] | None = None  # is told the total
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """Complete this character's previous transition, and choose its next action, with exploration."""
@@ -38,9 +42,10 @@ class Episode:
         """Add to the reward of the latest decision. Before the first there is none to credit, and it is dropped."""
         self._require_open()
         try:
-            self._reward += finite_reward(amount) * (self._decision is not None)
+            amount = finite_reward(amount)
         except UsageError as error:
             raise at_step(error, self._game.learner.steps + 1, {}) from None
+        self._reward, self.total = self._reward + amount * (self._decision is not None), self.total + amount
 
     def end(self) -> None:
         """The episode is over, and nothing more can be earned: a death, a win or a loss."""
@@ -68,8 +73,18 @@ class Episode:
             self._decision, self._reward = None, 0.0
             self._leave()
         self.ended = any(ending)
+        if self.ended and self.on_end is not None:
+            self.on_end(self.total)
         if decided:
             game.learn_if_automatic()
+
+    def _perform(self, program: str, obs: Any, mask: Any) -> Any:
+        """The action of a program that takes `obs` into this character's memory, and records nothing."""
+        self._require_open()
+        self._enter()
+        self._game.run(program, obs, mask)
+        self._leave()
+        return self._game.read_action()
 
     def _enter(self) -> None:
         """Put this character's place in its episode, and its memory, where the compiled code looks."""
@@ -87,6 +102,8 @@ class Episode:
 class Performance(Episode):
     """An episode that acts as `policy` does, with a memory of its own, and teaches the agent nothing."""
 
+    learns = False
+
     def __init__(self, game: Game, temperature: float) -> None:
         super().__init__(game)
         self._temperature = temperature
@@ -95,12 +112,8 @@ class Performance(Episode):
         """The best action for this character, given all that it has seen."""
         game = self._game
         with self._lock:
-            self._require_open()
-            self._enter()
             game.temperature.data[...] = self._temperature
-            game.run(("sample" if self._temperature else "best") + game.suffix, obs, mask)
-            self._leave()
-            return game.read_action()
+            return self._perform(("sample" if self._temperature else "best") + game.suffix, obs, mask)
 
     def scores(self, obs: Any, mask: Any = None) -> Array:
         """As the agent's `scores`, for the observation that this character will act on next. Its memory stays."""

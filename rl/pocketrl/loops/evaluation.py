@@ -13,6 +13,7 @@ from pocketrl.errors import UsageError
 from pocketrl.learner import Learner
 from pocketrl.loops.feeds import Info, feed_of
 from pocketrl.loops.programs import Programs
+from pocketrl.loops.versus import Versus
 
 STEP_CAP = 10_000  # where the environment declares no time limit
 MOST_COPIES = 128
@@ -26,6 +27,12 @@ class Evaluation:
     lengths: Array
     infos: list[Info]
     capped: int
+    outcomes: Array | None = None  # in a game of several seats: 1 for a win, a half for a draw, 0 for a loss
+
+    @property
+    def score(self) -> float | None:
+        """The mean of `outcomes`."""
+        return None if self.outcomes is None else float(self.outcomes.mean())
 
     @property
     def mean(self) -> float:
@@ -39,7 +46,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         capped = f", {self.capped} stopped at the step cap" if self.capped else ""
-        return f"Evaluation({self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{capped})"
+        score = "" if self.score is None else f", score {self.score:.3g}"
+        return f"Evaluation({self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{score}{capped})"
 
 
 def evaluate(
@@ -79,7 +87,8 @@ def evaluate(
             raise feed.blame(error, steps + 1) from None
         played += [results.get(index) or (*feed.so_far(index), True) for index in range(wanted)]
     returns, lengths, infos, capped = zip(*played, strict=True)
-    return Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped))
+    outcomes = np.array([info.get("outcome", 0.5) for info in infos]) if isinstance(env, Versus) else None
+    return Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped), outcomes)
 
 
 def _time_limit(env: Any) -> int:

@@ -15,7 +15,7 @@ from pocketrl.loops.evaluation import Evaluation
 
 MOST_EPISODES = 200_000
 MOST_REPORTS = 10_000
-METRICS = ("steps", "seconds", "episodes", "updates", "mean_return", "loss", "epsilon")
+METRICS = ("steps", "seconds", "episodes", "updates", "mean_return", "loss", "epsilon", "rating")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Progress:
     done: int = 0
     total: int | None = None
     seconds: float = 0.0
+    rating: float | None = None  # in competitive self-play: Elo points above random play
 
     @property
     def steps_per_second(self) -> float:

@@ -25,6 +25,10 @@ class Programs(dict[str, Callable[[], None]]):
         self._learner, self._functions, self._learning = learner, {**acting, **learning}, learning
         self._programs: dict[str, Program] = {}
 
+    def add(self, **acting: Callable[[], None]) -> None:
+        """More functions that are `acting`."""
+        self._functions |= acting
+
     def __missing__(self, name: str) -> Callable[[], None]:
         edits, learning = self._learner.edits, name in self._learning
 

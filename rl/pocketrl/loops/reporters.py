@@ -55,7 +55,7 @@ def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Calla
 
 @contextmanager
 def csv_log(path: str | os.PathLike[str]) -> Iterator[Callback]:
-    """Adds a row per report to a CSV file, after any rows of an earlier run."""
+    """Adds a row per report to a CSV file, after any rows of an earlier run and in their columns."""
 
     def write(row: Any) -> None:
         csv.writer(text := io.StringIO()).writerow(row)
@@ -76,11 +76,12 @@ def csv_log(path: str | os.PathLike[str]) -> Iterator[Callback]:
     with file:
         if regular:
             _lock(file.fileno(), path)
-        if old and old[:1000].decode("utf-8-sig", "replace").splitlines()[:1] != [",".join(METRICS)]:
+        columns = old[:1000].decode("utf-8-sig", "replace").splitlines()[0].split(",") if old else METRICS
+        if tuple(columns[:2]) != METRICS[:2] or not set(columns) <= set(METRICS):
             raise UsageError(f"{path} holds something other than pocketrl's metrics; name another file.")
         if not old.endswith(b"\n"):
             write(() if old else METRICS)
-        yield lambda progress: write(progress.metrics().values())
+        yield lambda progress: write(map(progress.metrics().get, columns))
 
 
 def _is_stream(file: Any, descriptor: int) -> bool:

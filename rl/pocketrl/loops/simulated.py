@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd import Program, Stateful, Tensor, is_compiling, loop, stack, when, zeros
+from pocketautograd import Program, Stateful, Tensor, is_compiling, loop, ones, stack, when, zeros
 from pocketenvs import Runner, Step
 from pocketenvs.nesting import over
 from pocketrl.errors import Diverged, UsageError
@@ -29,11 +29,9 @@ class SimulatedLoop(Stateful):
 
     def __init__(self, learner: Learner, runner: Runner) -> None:
         self._learner, self.runner, space = learner, runner, runner.simulator.action_space
-        self.streams, self.programs = (
-            learner.new_streams(runner.n),
-            Programs(learner, {}, {"ticks": self._ticks}),
-        )
-        self._world = Program(runner.step, action=over(space, lambda part: zeros((runner.n, *part.shape), part.dtype)))
+        self._rows, axes = runner.n * runner.simulator.seats, runner.action_axes
+        self.streams, self.programs = learner.new_streams(self._rows), Programs(learner, {}, {"ticks": self._ticks})
+        self._world = Program(runner.step, action=over(space, lambda part: zeros((*axes, *part.shape), part.dtype)))
         self._until, self._work_budget, self._owed, self._logged = counter(), counter(), counter(), counter()
         self._infos: list[str] | None = None
         self._work_per_second = 0.0  # work is roughly rows through a network
@@ -59,7 +57,7 @@ class SimulatedLoop(Stateful):
         if self._infos is None or self._world.refresh():
             figures = self.runner.simulator.info(self.runner.values())
             self._infos = [name for name, value in figures.items() if value.ndim == 1]
-            self._log = zeros((LOG_ROWS + self.runner.n, 3 + len(self._infos)), np.float64)
+            self._log = zeros((LOG_ROWS + self._rows, 3 + len(self._infos)), np.float64)
             self.programs.clear()
         if is_compiling():
             self._world.traced  # noqa: B018
@@ -70,7 +68,7 @@ class SimulatedLoop(Stateful):
         learner, ticks, budget = self._learner, self.prepare(), self._work_budget.data
         if self.broken:
             self.runner.reset()
-            self.streams.cut(True)
+            self._abandon(ones(self._rows, bool))
             self.broken = False
         self._until.data[...] = until
         while True:
@@ -116,34 +114,48 @@ class SimulatedLoop(Stateful):
             when(self._owed > 0, learn, lambda: when(~finished, self._play))
             return finished | (self._work_budget <= 0) | (self._logged >= LOG_ROWS)
 
-        self.streams.cut(self.streams.jumped(self._packed(self.runner.obs)))  # someone may have moved the runner
+        self._abandon(self.streams.jumped(self._packed(self.runner.obs)))  # someone may have moved the runner
         loop(2**62, tick)
         self.streams.obs.assign(self._packed(self.runner.obs))
         self._owed.assign(learner.due())
+
+    def _abandon(self, which: Tensor) -> None:
+        """The episodes of these streams have been cut short from outside."""
+        self.streams.cut(which)
 
     def _play(self) -> None:
         learner, runner = self._learner, self.runner
         obs, mask = self._packed(runner.obs), runner.mask
         action, log_prob = learner.choose(obs, mask, self.streams.memory)
-        result: Step = self._world.inline(
-            action=over(
-                runner.simulator.action_space, lambda part, x: x.astype(part.dtype), learner.actions.nested(action)
-            )
-        )
-        next_obs, ending, done = self._packed(result.obs), (result.terminated, result.truncated), result.done
+        result = self._step(action)
+        next_obs, ending = self._packed(result.obs), (result.terminated, result.truncated)
         step = Transitions(obs, mask, action, result.reward, next_obs, result.mask, *ending, log_prob)
         learner.check_outcome(step)
         learner.record(step, self.streams)
+        self._log_episodes(result.done, result.returns, result.lengths, result.info)
 
-        def log(copy: Tensor) -> None:
-            figures = [result.returns[copy], result.lengths[copy], learner.algorithm.steps]
-            figures += [result.info[name][copy] for name in self._infos or ()]
+    def _step(self, action: Tensor) -> Step:
+        """Step the world by a row of `action` for each seat that moves."""
+        runner, nested = self.runner, self._learner.actions.nested(action)
+        self._work_budget -= 2 * len(action) + 4
+        step: Step = self._world.inline(
+            action=over(
+                runner.simulator.action_space,
+                lambda part, x: x.astype(part.dtype).reshape((*runner.action_axes, *part.shape)),
+                nested,
+            )
+        )
+        return step
+
+    def _log_episodes(self, done: Tensor, returns: Tensor, lengths: Tensor, info: dict[str, Tensor]) -> None:
+        def log(row: Tensor) -> None:
+            figures = [returns[row], lengths[row], self._learner.algorithm.steps]
+            figures += [info[name][row // self.runner.simulator.seats] for name in self._infos or ()]
             self._log[self._logged] = stack([figure.astype(np.float64) for figure in figures])
             self._logged += 1
 
-        when(done.any(), lambda: loop(runner.n, lambda copy: when(done[copy], lambda: log(copy))))
-        self._work_budget -= 2 * runner.n + 4
+        when(done.any(), lambda: loop(self._rows, lambda row: when(done[row], lambda: log(row))))
 
     def _packed(self, obs: Any) -> Tensor:
         leaves, dtype = self._learner.observations.leaves, self._learner.observations.dtype
-        return joined([leaf.of(obs).reshape(self.runner.n, -1).astype(dtype) for leaf in leaves])
+        return joined([leaf.of(obs).reshape(self._rows, -1).astype(dtype) for leaf in leaves])

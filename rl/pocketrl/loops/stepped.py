@@ -1,6 +1,5 @@
 """Training in a Gymnasium environment: its step in Python, then one native call to store, act and update."""
 
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,27 +15,7 @@ from pocketrl.loops.feeds import feed_of
 from pocketrl.loops.history import History
 from pocketrl.loops.overlap import Overlap
 from pocketrl.loops.programs import Programs
-
-
-class _Tripwire:
-    """Stands in for an environment's `step` or `reset` until it is called or removed, and so tells whether it was."""
-
-    def __init__(self, env: Any, name: str) -> None:
-        self._env, self._name, self._own, self._method = env, name, vars(env).get(name), getattr(env, name)
-        self.tripped = False
-        setattr(env, name, self)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self.tripped = True
-        self.remove()
-        return self._method(*args, **kwargs)
-
-    def remove(self) -> None:
-        if vars(self._env).get(self._name) is self:
-            delattr(self._env, self._name) if self._own is None else setattr(self._env, self._name, self._own)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial, (self._own,) if self._own else (getattr(type(self._env), self._name), self._env)
+from pocketrl.loops.tripwires import Tripwires
 
 
 class SteppedLoop:
@@ -48,7 +27,7 @@ class SteppedLoop:
         self.programs = Programs(learner, {}, {"turn": self._turn})
         self._mask = None if self._feed.start.mask is None else zeros(self._feed.start.mask.shape, bool)
         self._log_prob, self._overlap = zeros(self._feed.n), Overlap(learner)
-        self._wires: list[_Tripwire] = []
+        self._wires = Tripwires()
         self.endings_owed = 0  # for the episodes that someone else has cut short
 
     def prepare(self) -> Any:
@@ -57,11 +36,7 @@ class SteppedLoop:
 
     def release(self) -> bool:
         """Let go of the running episodes. Returns whether there are any that nobody else has stepped or reset."""
-        wires, self._wires = self._wires, []
-        for wire in wires:
-            wire.remove()
-        stranded = isinstance(self._feed.env, Copies) and self._feed.env.stranded
-        return bool(wires) and not stranded and not any(wire.tripped for wire in wires)
+        return self._wires.lift() and not (isinstance(self._feed.env, Copies) and self._feed.env.stranded)
 
     def run(self, until: int, deadline: float, history: History) -> None:
         """Go on until the learner has taken `until` steps, or `perf_counter` passes `deadline`."""
@@ -91,7 +66,7 @@ class SteppedLoop:
             raise feed.blame(error, steps + 1) from None
         core = feed.env.unwrapped
         inner = [env.unwrapped for env in core.envs] if isinstance(core, SyncVectorEnv) else []
-        self._wires = [_Tripwire(env, name) for env in (core, *inner) for name in ("step", "reset")]
+        self._wires.lay(core, *inner)
 
     def _turn(self) -> None:
         self._overlap.turn(self._act) if self._learner.experience.overwrites else self._act()

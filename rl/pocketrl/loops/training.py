@@ -13,10 +13,12 @@ from pocketrl.learner import RECENT_EPISODES, Learner
 from pocketrl.loops.history import History, Progress
 from pocketrl.loops.simulated import SimulatedLoop
 from pocketrl.loops.stepped import SteppedLoop
+from pocketrl.loops.tables import TableLoop
 from pocketrl.signals import undisturbed
 from pocketrl.validation import LARGEST, number
 
 Callback: TypeAlias = Callable[[Progress], object]
+Loop: TypeAlias = SimulatedLoop | SteppedLoop | TableLoop
 
 
 class Run:
@@ -31,7 +33,7 @@ class Run:
     def __call__(
         self,
         learner: Learner,
-        loop: SimulatedLoop | SteppedLoop,
+        loop: Loop,
         look: Callable[[], Progress],
         callbacks: Sequence[Callback],
         save: Callable[[], None] | None,

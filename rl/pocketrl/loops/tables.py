@@ -1,0 +1,82 @@
+"""Self-play in a PettingZoo environment, which is stepped from Python."""
+
+from time import perf_counter
+from typing import Any
+
+from pocketenvs.tables import Turn, table_of
+from pocketrl.algorithms.base import derived_seed
+from pocketrl.errors import UsageError
+from pocketrl.loops.history import History
+from pocketrl.loops.matches import Matches
+from pocketrl.loops.tripwires import Tripwires
+
+
+class TableLoop:
+    """Self-play in a PettingZoo environment. Between calls it holds the news that the seats haven't yet heard."""
+
+    def __init__(self, matches: Matches, env: Any) -> None:
+        self._matches, self._learner, self._env, self._table = matches, matches.game.learner, env, table_of(env)
+        self.streams, self.programs = self._learner.stream, matches.game.programs
+        self._wires, self.endings_owed = Tripwires(), 0
+
+    def prepare(self) -> None:
+        """Compile."""
+        self._matches.opened_pool()
+        for name in (f"explore{self._matches.game.suffix}", "observe_life", "improve", "deal", "score"):
+            self.programs[name]
+
+    def release(self) -> bool:
+        """Let go of the running game. Returns whether there is one that nobody else has stepped or reset."""
+        return self._wires.lift()
+
+    def run(self, until: int, deadline: float, history: History) -> None:
+        """Go on until the learner has taken `until` steps, or `perf_counter` passes `deadline`."""
+        learner, game, running = self._learner, self._matches.game, bool(self._wires)
+        if not self.release():
+            self.endings_owed = running
+            self._start(derived_seed(learner.seed, "training", learner.steps))
+        while learner.steps < until:
+            actions = {turn.seat: self._tell(turn, history) for turn in self._turns}
+            if not learner.settings.auto_update:
+                with learner.lock:
+                    game.update(deadline - perf_counter())
+            self._turns = self._table.step({turn.seat: actions[turn.seat] for turn in self._turns if turn.moving})
+            if not self._turns:
+                self._finish()
+            if perf_counter() >= deadline:
+                break
+        self._wires.lay(self._env.unwrapped)
+
+    def _start(self, seed: int | None) -> None:
+        self._turns, self._lengths = self._table.reset(seed), dict[int, int]()
+        if not self._turns:
+            raise UsageError("The environment has no agents after reset(); list them in its `agents`.")
+        with self._learner.lock:
+            self._lives = self._matches.start(self._table.seats)
+
+    def _finish(self) -> None:
+        for seat, life in enumerate(self._lives):
+            if not life.ended and seat in self._lengths:
+                name = self._env.possible_agents[seat]
+                raise UsageError(f"The game ended, but {name} was never told that it had terminated or truncated.")
+            if not life.ended:  # it never joined in
+                life.end()
+        self.endings_owed = 0
+        self._start(None)
+
+    def _tell(self, turn: Turn, history: History) -> Any:
+        if (life := self._lives[turn.seat]).ended:
+            if turn.moving:
+                raise UsageError(f"{self._env.possible_agents[turn.seat]} acts again after its episode has ended.")
+            return None
+        life.reward(turn.reward)
+        if turn.moving:
+            self._lengths[turn.seat] = self._lengths.get(turn.seat, 0) + 1
+            return life.act(turn.obs, turn.mask)
+        obs, mask = turn.state()
+        life.end() if turn.terminated else life.truncate(obs, mask=mask)
+        if life.learns and turn.seat in self._lengths:
+            figures = {"returns": life.total, "lengths": self._lengths[turn.seat], "ends": self._learner.steps}
+            for name, value in figures.items():
+                history.extend(name, (value,))
+        return None

@@ -1,0 +1,117 @@
+"""A game of several seats as one player's environment, in which a policy is evaluated against opponents."""
+
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any, TypeAlias
+
+import gymnasium
+
+from pocketautograd import Generator
+from pocketenvs.tables import Turn, table_of
+from pocketrl.errors import UsageError
+from pocketrl.learner import Learner
+from pocketrl.loops.pool import outcome, random_actions
+from pocketrl.loops.programs import Programs
+from pocketrl.loops.staging import Staging, reward_of
+
+Player: TypeAlias = Callable[[Any, Any], Any]  # from an observation and a mask to an action
+
+MOST_DEALS = 100  # games in a row that may end before the agent's first move
+
+
+class RandomPlayer(Staging):
+    """A `Player` for whom each legal action is as likely."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(1, learner.observations, learner.actions)
+        self.rng, start = Generator(0), self.start
+        play = {"play": lambda: self.action.assign(random_actions(learner, start.obs, start.mask, self.rng))}
+        self._programs = Programs(learner, play, {})  # type: ignore[arg-type]
+
+    def __call__(self, obs: Any, mask: Any) -> Any:
+        self.start.write_obs(obs)
+        self.start.write_mask(mask)
+        self._programs["play"]()
+        return self.read_action()
+
+
+class Versus(gymnasium.Env[Any, Any]):
+    """A game as one player's environment. That has each seat in turn, and a new `opponent()` has each of the others.
+
+    With no `opponent`, they play at random, as all do for their first `opening` moves. The last `info` has the
+    player's `seat`, and its `outcome`: 1, a half or 0, as its return is above, at or below the others' mean.
+    """
+
+    def __init__(self, learner: Learner, env: Any, opponent: Callable[[], Player] | None, opening: int | None) -> None:
+        self._table, self._random, self.simulator = table_of(env), RandomPlayer(learner), env
+        self.observation_space, self.action_space = self._table.observation_space, self._table.action_space
+        self._opponent, self._next_seat = opponent or (lambda: self._random), 0
+        self._opening = int(self._table.takes_turns) if opening is None else opening
+        self._checked = _Referee(learner)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        seats, self._seat = range(self._table.seats), self._next_seat
+        if seed is not None:
+            self._random.rng.seed(seed)
+        for deal in range(MOST_DEALS):
+            self._players = {seat: self._opponent() for seat in seats if seat != self._seat}
+            self._returns, self._moves, self._paid = [0.0 for _ in seats], [0 for _ in seats], 0.0
+            if (turn := self._play(self._table.reset(None if deal else seed))) is not None and turn.moving:
+                return turn.obs, self._info(turn.info, turn.mask)
+        raise UsageError(f"{MOST_DEALS} games in a row ended before seat {self._seat} had a move of its own.")
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._next_seat = (self._seat + 1) % self._table.seats
+        turn = self._play(self._table.step(self._actions | {self._seat: action}))
+        if turn is None:
+            raise UsageError(f"The game ended, but seat {self._seat} was never told so.")
+        returns, (obs, mask) = list(self._returns), turn.state()
+        reward, self._paid, info = returns[self._seat] - self._paid, returns[self._seat], self._info(turn.info, mask)
+        if not turn.moving:
+            info |= {"seat": self._seat, "outcome": outcome(returns.pop(self._seat), fmean(returns))}
+        return obs, reward, turn.terminated, turn.truncated, info
+
+    def _play(self, turns: list[Turn]) -> Turn | None:
+        """Go on until the player must move, or else to the game's end. Returns the last that it was told."""
+        own = None
+        while turns:
+            self._actions, waiting = {}, False
+            for turn in turns:
+                seat = turn.seat
+                self._returns[seat] += reward_of(turn.reward)
+                self._moves[seat] += turn.moving
+                own = turn if seat == self._seat else own
+                if turn.moving and self._moves[seat] <= self._opening:
+                    self._actions[seat] = self._random(turn.obs, turn.mask)
+                elif turn.moving and seat != self._seat:
+                    self._actions[seat] = self._checked(turn, self._players[seat](turn.obs, turn.mask))
+                else:
+                    waiting |= bool(turn.moving)
+            if waiting:
+                break
+            turns = self._table.step(self._actions)
+        return own
+
+    @staticmethod
+    def _info(info: dict[str, Any], mask: Any) -> dict[str, Any]:
+        return {**info, "action_mask": mask}
+
+
+class _Referee(Staging):
+    """Refuses an opponent's illegal move, which many games would count as a win for the agent."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(1, learner.observations, learner.actions)
+        start, self._actions = self.start, learner.actions
+        judge = {"judge": lambda: learner.actions.check(self.action, learner.check_state(start.obs, start.mask))}
+        self._programs = Programs(learner, judge, {})
+
+    def __call__(self, turn: Turn, action: Any) -> Any:
+        try:
+            self.start.write_obs(turn.obs)
+            self.start.write_mask(turn.mask)
+            self._actions.write(self.action_rows, action)
+            self._programs["judge"]()
+        except UsageError as error:
+            raise UsageError(f"The opponent in seat {turn.seat} played {action!r}, but {error}") from None
+        return action
