@@ -32,6 +32,8 @@ from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
 from pocketrl.loops.matches import Matches
+from pocketrl.loops.self_play import SelfPlayLoop
+from pocketrl.loops.tables import TableLoop
 from pocketrl.loops.training import Callback, Run
 from pocketrl.loops.versus import Player
 from pocketrl.loops.visits import remembered, visited
@@ -96,7 +98,7 @@ class Agent:
             {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
         )
         seed = secrets.randbits(32) if seed is None else seed
-        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
+        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network), list(settings))
         if self._learner.inner_mask.unusable:
             warnings.warn(
                 f"obs['action_mask'] is no mask for {brief(action_space)}, so it forbids nothing; "
@@ -104,8 +106,8 @@ class Agent:
                 stacklevel=2,
             )
 
-    def _hold(self, learner: Learner) -> None:
-        self._learner, self._lock = learner, learner.lock
+    def _hold(self, learner: Learner, chosen: list[str]) -> None:
+        self._learner, self._lock, self._chosen = learner, learner.lock, chosen  # the settings that aren't defaults
         self._game, self._batches, self.history = Game(learner), Batches(learner), History()
         self._matches = Matches(self._game)
         self._attachment = Attachment(self._matches)
@@ -115,8 +117,9 @@ class Agent:
     def for_env(cls, env: Any, *, env_args: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """An agent for an environment or its name. A bundled world brings its preset, which `options` override."""
         task = environments.inspect(env, env_args)
-        preset = presets.preset(cls.algorithm, task.name, task.args, task.seats)
-        agent = cls(task.observation_space, task.action_space, **{**preset.settings, **options})
+        preset = presets.preset(cls.algorithm, task.name, task.args)
+        suited = presets.for_self_play(cls.algorithm, options) if task.seats > 1 else {}
+        agent = cls(task.observation_space, task.action_space, **{**suited, **preset.settings, **options})
         agent._attachment.name, agent._attachment.args, agent._attachment.given = task.name, task.args, task.given
         return agent
 
@@ -305,8 +308,11 @@ class Agent:
 
     def match(self, seats: int = 2) -> list[Episode]:
         """Open an episode for each seat of one game of self-play. Some may be played by an earlier snapshot."""
+        seats = number("seats", seats, 2, limits.STREAMS, whole=True)
         with self._lock:
-            return self._matches.start(number("seats", seats, 2, limits.STREAMS, whole=True))
+            if self._matches.pool is None:
+                self._suit_self_play()
+            return self._matches.start(seats)
 
     def update(self, budget_ms: float | None = None) -> int:
         """Do the updates that are due, as far as they fit in `budget_ms` but at least one. Returns how many."""
@@ -325,6 +331,7 @@ class Agent:
     seed = property(lambda self: self._learner.seed, doc="What all its random numbers follow from.")
     settings = property(lambda self: self._learner.settings, doc="Its settings, which `configure` changes.")
     rating = property(lambda self: self._matches.rating(), doc="From self-play: Elo points above random play, or None.")
+    cooperates = property(lambda self: self._matches.is_cooperative(), doc="Whether its seats are on one side.")
     has_memory = property(lambda self: self._learner.memory.width > 0, doc="Whether it has frames or a GRU.")
     env_name = property(lambda self: self._attachment.name, doc="The name of its own environment, if that has one.")
     env_args = property(lambda self: self._attachment.args, doc="The arguments that go with `env_name`.")
@@ -396,6 +403,7 @@ class Agent:
         with self._lock:
             if self._learner.configure(changes):
                 self._recompile()
+            self._chosen = sorted({*self._chosen, *changes})
 
     def explore_again(self) -> None:
         """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
@@ -473,7 +481,14 @@ class Agent:
             experience, loop = self._learner.experience, self._attachment.attach(env, env_args)
             if self._learner.experience is not experience:
                 self._recompile()
+            if isinstance(loop, SelfPlayLoop | TableLoop):
+                self._suit_self_play()
             return loop
+
+    def _suit_self_play(self) -> None:
+        """Its spaces didn't show that it would have opponents. Its networks keep their form."""
+        if changes := presets.for_self_play(self.algorithm, {*self._chosen, *FORM, "activation"}):
+            self.configure(**changes)
 
     def _recompile(self) -> None:
         for owner in filter(None, (self._game, self._batches, self._attachment.loop)):
@@ -482,7 +497,12 @@ class Agent:
     def _snapshot(self, policy_only: bool) -> snapshot.Snapshot:
         header, arrays = snapshot.take(self._learner, policy_only)
         env, running = self._attachment.recipe(), None if policy_only else self._attachment.running()
-        header |= {"agent": self.reference, "env": env, "world": running and running.world}
+        header |= {
+            "agent": self.reference,
+            "chosen": sorted(self._chosen),
+            "env": env,
+            "world": running and running.world,
+        }
         if self._matches.pool is not None:
             arrays |= self._matches.pool.arrays(policy_only)
         return snapshot.Snapshot(
@@ -493,7 +513,9 @@ class Agent:
     def _restore(cls, saved: snapshot.Snapshot, network: Factory | None, trusted: bool) -> Self:
         """The agent of a snapshot. Only a `trusted` one may import the module that its environment's name names."""
         agent, (header, arrays) = object.__new__(cls), saved
-        agent._hold(snapshot.restore(saved, cls.algorithm, network))
+        agent._hold(
+            snapshot.restore(saved, cls.algorithm, network), list(map(str, header.get("chosen", header["settings"])))
+        )
         if any(name.startswith("pool.") for name in arrays):
             agent._matches.opened_pool().load(arrays, header["policy_only"])
         attachment = agent._attachment

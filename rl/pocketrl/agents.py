@@ -93,7 +93,8 @@ def make_agent(
     if chosen is None:
         demand = actions_of(task.action_space).demand
         fitting = [name for name, candidate in AGENTS.items() if demand in candidate.algorithm.accepts]
-        chosen = AGENTS[next(iter(presets_for(task.name, task.args, task.seats) or fitting))]
+        # Against an opponent, the best policy may be a random one, which DQN and SAC don't seek.
+        chosen = AGENTS[next(iter(presets_for(task.name, task.args) or (["ppo"] if task.seats > 1 else fitting)))]
     return chosen.for_env(task, **options)
 
 

@@ -1,6 +1,6 @@
-"""Tuned settings for the bundled worlds. Any other environment gets the library's defaults."""
+"""Tuned settings for the bundled worlds, and the defaults of self-play. Any other task gets the library's."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 
@@ -93,21 +93,40 @@ PRESETS: dict[str, dict[str, Preset]] = {
 }
 
 
-# For any other game of several seats.
-SELF_PLAY = {"ppo": Preset(1_000_000)}
+# Players that chase each other's best reply go round in circles. With short steps and a lasting bonus for entropy, they
+# settle near an equilibrium (Sokota et al., 2023). Exploring also shows them the positions that other opponents reach.
+_LASTING = 10**9
+SELF_PLAY: dict[str, dict[str, Any]] = {
+    "ppo": {
+        "explore_steps": _LASTING,
+        "clip": 0.05,
+        "epochs": 4,
+        "batch_size": 256,
+        "gae_lambda": 0.8,
+        "hidden": (128, 128),
+        "activation": "relu",
+    },
+    "reinforce": {"explore_steps": _LASTING},
+    "dqn": {"epsilon_end": 0.2, "n_step": 1},
+}
 
 
-def presets_for(env_name: str | None, env_args: Mapping[str, Any], seats: int = 1) -> Mapping[str, Preset]:
-    """The presets of an environment by agent, its default agent first."""
-    own = PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name))
-    return own or (SELF_PLAY if seats > 1 else {})
+def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[str, Preset]:
+    """The presets of an environment by agent, its default agent first. Only bundled worlds have any."""
+    return PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name), {})
 
 
-def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any], seats: int = 1) -> Preset:
+def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any]) -> Preset:
     """The preset of a bundled algorithm, or of a subclass of one, in an environment; or else its defaults."""
-    homes = [
-        base.__module__.removeprefix("pocketrl.algorithms.")
-        for base in algorithm.__mro__
-        if "pocketrl." in base.__module__
-    ]
-    return presets_for(env_name, env_args, seats).get(homes[0], Preset(algorithm.default_steps))
+    return presets_for(env_name, env_args).get(_home(algorithm), Preset(algorithm.default_steps))
+
+
+def for_self_play(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:
+    """The defaults that differ in a game of several seats, but for those that the user has `chosen`."""
+    settled = {*chosen, *["batch_size"] * ("recurrent" in chosen), *["hidden"] * ("network" in chosen)}
+    return {name: value for name, value in SELF_PLAY.get(_home(algorithm), {}).items() if name not in settled}
+
+
+def _home(algorithm: Any) -> str:
+    homes = (base.__module__ for base in algorithm.__mro__ if "pocketrl." in base.__module__)
+    return str(next(homes)).removeprefix("pocketrl.algorithms.")

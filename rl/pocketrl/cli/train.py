@@ -196,6 +196,7 @@ class _Run:
         code = own_code(agent.env_name, self._asked.network, self._asked.agent)
         in_all = f", {agent.steps:,} in all" if agent.steps != history.steps else ""
         late = "" if mean is None else f" Recent return while exploring: {figure(mean)}."
+        late = late if agent.rating is None else f" Rating: {agent.rating:,.0f} Elo points above random play."
         if agent.updates == self._updates:
             late += "\nNothing was learned: the first update needs more steps than that."
         if not len(history.returns) and history.steps >= 1000:

@@ -14,8 +14,8 @@ from pocketrl.learner import Learner
 from pocketrl.networks.distributions import stochastic_policy
 
 SLOTS = 17  # random play, which is rated 0, and then the snapshots
-GROWTH, LEAST_STEPS, LEAST_GAMES = 1.08, 2000, 16  # from one snapshot to the next: times the steps, and at least these
-KEPT = 0.25  # what the earlier results still count for, after a snapshot
+GROWTH, LEAST_STEPS, LEAST_GAMES = 1.08, 2000, 32  # from one snapshot to the next: times the steps, and at least these
+KEPT = 0.4  # what the earlier results still count for, after a snapshot
 LEAST_WEIGHT = 0.05  # so that an opponent that is always beaten is still met now and then
 ELO = 400 / math.log(10)  # points for each unit of the log-odds of winning
 _OF_A_POLICY = ("rating", "rivalry", "rated")
