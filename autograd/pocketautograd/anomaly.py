@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import linecache
 import math
-import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from pocketautograd.callers import users_frame
 from pocketautograd.control import check
 from pocketautograd.modes import modes, no_grad
 from pocketautograd.tensor import Tensor
-
-_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -74,9 +71,7 @@ def _floats(values: Iterable[Any]) -> list[Tensor]:
 
 
 def _users_line() -> str:
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    frame = users_frame()
     path, number = frame.f_code.co_filename, frame.f_lineno
     code = linecache.getline(path, number).strip()
     return f"at {path}, line {number}" + (f": {code}" if code else "")

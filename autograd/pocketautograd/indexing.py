@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pocketautograd.callers import refusal
 from pocketautograd.dtypes import INT64, Shape
 from pocketautograd.modes import modes
 from pocketautograd.primitives import Spans, taken_shape
+from pocketautograd.shapes import broadcasts
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
@@ -78,9 +80,22 @@ def _select(shape: Shape, key: Any, as_tensor: Callable[[Any], Tensor]) -> Selec
     return Selection(tuple(spans), tuple(indices), order, (*sizes[:axes_before], *chosen, *sizes[axes_before:]))
 
 
+def masked_write(x: Tensor, key: Any, value: Any) -> tuple[Any, Tensor] | None:
+    """`x[mask, ...] = value` as a key and a value of fixed shapes, if all that the mask selects gets the same value."""
+    mask, *rest = key if isinstance(key, tuple) and key else (key,)
+    if not hasattr(mask, "_data") or mask.dtype.kind != "b" or not {*map(type, rest)} <= {*_PLAIN, slice}:
+        return None
+    whole = (*[slice(None)] * mask.ndim, *rest)
+    old, new = x.detach()[whole], x._like(value)
+    each = old.shape[mask.ndim :]
+    if old.shape[: mask.ndim] != mask.shape or not broadcasts(new.shape, (1, *each)):
+        return None
+    return whole, mask.reshape(*mask.shape, *[1] * len(each))._select(x._fitted(new, each), old)
+
+
 def _static(part: slice) -> slice:
     if modes.tracer is not None and any(hasattr(bound, "_data") for bound in (part.start, part.stop, part.step)):
-        raise TypeError("under jit a slice's bounds must be Python ints; use x[start + arange(n)] for a moving window")
+        raise refusal("under jit a slice's bounds must be Python ints; use x[start + arange(n)] for a moving window")
     return part
 
 
@@ -97,7 +112,7 @@ def _parts(shape: Shape, key: Any, as_tensor: Callable[[Any], Tensor]) -> list[A
             parts.append(index.astype(INT64))
         elif index.dtype.kind == "b" and index.ndim:
             if modes.tracer is not None and index is part:
-                raise TypeError("under jit a bool tensor can't index, as shapes are fixed; use where(mask, x, 0)")
+                raise refusal("under jit a bool tensor can't index, as shapes are fixed; use where(mask, x, 0)")
             masks.append((len(parts), index.shape))
             parts.extend(as_tensor(positions) for positions in np.nonzero(np.asarray(part)))
         else:

@@ -2,65 +2,104 @@
 
 from __future__ import annotations
 
-import operator
+import inspect
 from collections.abc import Callable
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from pocketautograd.callers import refusal
 from pocketautograd.modes import modes
 
-_SAME_NAME = "exp log log1p sqrt sin cos tan tanh square sign floor isfinite isnan"
-_UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: operator.methodcaller(name) for name in _SAME_NAME.split()},
-    **{"absolute": abs, "negative": operator.neg, "matmul": operator.matmul, "power": operator.pow},
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv},
-    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "equal": operator.eq, "not_equal": operator.ne},
-    **{"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge},
-    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
-    **{"left_shift": operator.lshift, "right_shift": operator.rshift},
-    **{"maximum": lambda a, b: a.maximum(b), "minimum": lambda a, b: a.minimum(b)},
-}
-_METHODS = {"sum", "mean", "var", "std", "max", "min", "cumsum", "clip", "reshape", "transpose", "squeeze"}
-_FUNCTIONS = {"where", "concatenate", "stack"}
+# They return nothing, and leave their numbers in an array.
+_WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+
+
+@cache
+def _api() -> ModuleType:
+    from pocketautograd import numpy_api  # at first use, so that importing the engine doesn't wait for it
+
+    return numpy_api
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return function(self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = function.__name__, f"`np.{function.__name__}` of this tensor."
+    return method
 
 
 class NumPyInterop:
     """Mixed into `Tensor`, and into nothing else."""
 
-    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         """`array * tensor` and `np.exp(tensor)` give tensors."""
-        if method == "__call__" and not kwargs and ufunc.__name__ in _UFUNCS:
-            # NumPy hands a scalar over as a 0-d array, which would otherwise widen float32.
-            plain = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
-            return _UFUNCS[ufunc.__name__](*self._promoted(plain))
-        if _tensors(kwargs.get("out")):
-            return NotImplemented
-        return _on_arrays(getattr(ufunc, method), ufunc.__name__, inputs, kwargs)
+        # NumPy hands a scalar over as a 0-d array, which would otherwise widen float32.
+        plain = tuple([x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs])
+        return _call(ufunc if method == "__call__" else getattr(ufunc, method), plain, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """`np.sum(tensor)` and the like give a tensor where an array won't do: with a gradient, or under `jit`."""
-        from pocketautograd import functions
+        """So do `np.sum(tensor)` and the like."""
+        return _call(function, args, kwargs)
 
-        name = function.__name__
-        if modes.tracer is not None or _tracked(args):
-            if name in _FUNCTIONS:
-                return getattr(functions, name)(*args, **kwargs)
-            if name in _METHODS and args and args[0] is self:
-                return getattr(self, name)(*args[1:], **kwargs)
-        if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
-            return getattr(self, name)
-        return _on_arrays(function, name, args, kwargs)
+    argpartition, argsort, searchsorted = _method(np.argpartition), _method(np.argsort), _method(np.searchsorted)
+    choose, nonzero, take = _method(np.choose), _method(np.nonzero), _method(np.take)
+    cumprod, prod, round = _method(np.cumprod), _method(np.prod), _method(np.round)
+    diagonal, dot, trace = _method(np.diagonal), _method(np.dot), _method(np.trace)
+    ravel, repeat, swapaxes = _method(np.ravel), _method(np.repeat), _method(np.swapaxes)
+    __divmod__ = _method(np.divmod)
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return np.divmod(other, self)
+
+    def sort(self: Any, axis: int = -1, kind: Any = None, *, stable: bool | None = None) -> None:
+        """Sort in place, as an array does. `np.sort` returns a new tensor."""
+        self[...] = np.sort(self, axis, kind, stable=stable)
+
+    def fill(self: Any, value: Any) -> None:
+        """`x[...] = value`."""
+        self[...] = value
 
 
-def _tensors(value: Any) -> list[Any]:
+def tensors_in(value: Any) -> list[Any]:
+    """The tensors in nested tuples and lists."""
     if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in _tensors(item)]
+        return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if isinstance(value, NumPyInterop) else []
 
 
-def _tracked(value: Any) -> bool:
-    return modes.grad and any(tensor.requires_grad for tensor in _tensors(value))
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The tensor form of `function`. If this call has none, NumPy's own, where that loses nothing."""
+    try:
+        return _api().call(function, args, kwargs)
+    except (TypeError, OverflowError) as error:
+        name, reason = _api().name_of(function), str(error)
+    if modes.tracer is not None:
+        raise refusal(f"{name} can't be compiled under jit: {reason}")
+    writes = function.__name__ in _WRITERS
+    if tensors_in(
+        args[:1] if writes else kwargs.get("out", args[_place_of_out(function)])
+    ):  # NumPy would write to a copy
+        raise refusal(f"{name} can't write into a tensor: {reason}")
+    tracked = modes.grad and any(tensor.requires_grad for tensor in tensors_in([args, *kwargs.values()]))
+    if not (tracked and writes):
+        result = function(*_arrays(args), **{key: _arrays(value) for key, value in kwargs.items()})
+        if not tracked or not _has_floats(result) or function.__name__.endswith("_like"):
+            return result
+    raise refusal(f"no gradient flows through {name}: {reason}. If none should, detach() the tensor first")
+
+
+@cache
+def _place_of_out(function: Any) -> slice:
+    """Where among the positional arguments `out` would be, as in `np.clip(x, 0, 1, x)`."""
+    try:
+        place = inspect.getfullargspec(inspect.unwrap(function)).args.index("out")
+    except (TypeError, ValueError):
+        return slice(0)
+    return slice(place, place + 1)
 
 
 def _arrays(value: Any) -> Any:
@@ -69,9 +108,7 @@ def _arrays(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, NumPyInterop) else value
 
 
-def _on_arrays(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result = function(*_arrays(args), **{key: _arrays(value) for key, value in kwargs.items()})
-    floating = isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "f"
-    if floating and not name.endswith("_like") and _tracked([args, *kwargs.values()]):
-        raise TypeError(f"no gradient flows through np.{name}; use the tensor's own methods, or detach() it first")
-    return result
+def _has_floats(result: Any) -> bool:
+    if isinstance(result, tuple | list):
+        return any(map(_has_floats, result))
+    return isinstance(result, np.ndarray | np.generic | float) and np.asarray(result).dtype.kind in "fc"

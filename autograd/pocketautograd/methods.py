@@ -30,6 +30,7 @@ Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 _NUMERIC = {"b": INT64}
 _FLOATING = dict.fromkeys("biu", FLOAT32)
 _BITWISE = ("and", "or", "xor", "shl", "shr", "invert")
+_NEGATIVE_POWER = "an integer tensor can't be raised to a negative power; use astype(float) first"
 
 
 def _no_floats(name: str, x: Tensor) -> None:
@@ -113,8 +114,20 @@ class Methods:
             half = base if exponent < 4 else base ** (int(exponent) // 2)
             return base.clone() if exponent == 1 else half * half * base if exponent % 2 else half * half
         if base.dtype.kind != "f":
-            raise TypeError("an integer tensor can only be raised to a positive Python int; use astype(float) first")
+            if isinstance(exponent, int) and exponent < 0:
+                raise TypeError(_NEGATIVE_POWER)
+            return base._integer_power(power) if base.dtype != BOOL else base.astype(INT64) ** power
         return base.sqrt() if isinstance(exponent, float) and exponent == 0.5 else base._power(power)
+
+    def _integer_power(self: Tensor, exponent: Tensor) -> Tensor:
+        """By squaring, over the exponent's low seven bits. Beyond them, only 0, 1 and -1 don't overflow."""
+        from pocketautograd.control import check
+
+        check(exponent >= 0, _NEGATIVE_POWER)
+        bits, result, square = (exponent > 127)._select(exponent | 126, exponent), self._like(1), self
+        for bit in range(7):
+            result, square = (bits & 1 << bit)._select(result * square, result), square * square
+        return result
 
     def __rpow__(self: Tensor, base: Any) -> Tensor:
         exponent, tensor = self._pair(base)
@@ -195,9 +208,9 @@ class Methods:
         return self if kind == "f" else self.astype(np.uint64 if kind == "u" else INT64)
 
     @torch_keywords
-    def sum(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        """The sum over `axis`, or over everything. Integers and bools add up in 64 bits."""
-        return self._summable()._reduce(primitives.SUM, axis, keepdims)
+    def sum(self: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """The sum over `axis`, or over everything. With no `dtype`, integers and bools add up in 64 bits."""
+        return (self._summable() if dtype is None else self.astype(dtype))._reduce(primitives.SUM, axis, keepdims)
 
     @torch_keywords
     def mean(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -10,23 +10,38 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pocketautograd.callers import refusal
 from pocketautograd.dtypes import BOOL, FLOAT32, INT64, Array
 from pocketautograd.modes import modes
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
+_OUTSIDE = "Keep it a tensor, as np.round(x) and x.astype(int) do, or return it and read it outside"
+_BRANCH = (
+    "Branch with where(condition, a, b) or when(condition, body), and repeat with loop(count, body). "
+    "For `and`, `or`, `not`, max() and min(), use &, |, ~, np.maximum and np.minimum"
+)
+_ARRAY = (
+    "np.array, np.asarray and an array's index all need it. Join a list of tensors with np.stack([a, b], axis=-1), "
+    "convert with x.astype(dtype), and look up in an array with Tensor(array)[index]"
+)
+_FLOAT = (
+    "float(), the math module and an array's elements all need it. Use NumPy's function of the same name, such as "
+    "np.sin or np.atan2, convert with x.astype(float), and write into a tensor from zeros()"
+)
+_INTEGER = (
+    "int(), range() and a list's index all need it. Convert with x.astype(int), repeat with loop(count, body), "
+    "and look up in a list with Tensor(items)[index]"
+)
+
 
 class Reading:
     """Mixed into `Tensor`, and into nothing else."""
 
-    def _value(self: Tensor) -> Array:
+    def _value(self: Tensor, advice: str = _OUTSIDE) -> Array:
         if modes.tracer is not None:
-            raise TypeError(
-                "a tensor's value can't be read under jit, where Python runs only once, to trace. Branch with "
-                "where(condition, a, b) or when(condition, body), repeat with loop(count, body), "
-                "or return the tensor and read it outside"
-            )
+            raise refusal(f"a tensor's value can't be read under jit, where Python runs only once, to trace. {advice}")
         return np.asarray(self._data)
 
     def numpy(self: Tensor) -> Array:
@@ -42,19 +57,19 @@ class Reading:
         return self._value().tolist()
 
     def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._value(), dtype)
+        return np.array(self._value(_ARRAY), dtype)
 
     def __bool__(self: Tensor) -> bool:
-        return bool(self._value())
+        return bool(self._value(_BRANCH))
 
     def __float__(self: Tensor) -> float:
-        return float(self.item())
+        return float(self._value(_FLOAT).item())
 
     def __int__(self: Tensor) -> int:
-        return int(self.item())
+        return int(self._value(_INTEGER).item())
 
     def __index__(self: Tensor) -> int:
-        return self._value().__index__()
+        return self._value(_INTEGER).__index__()
 
     def __format__(self: Tensor, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)

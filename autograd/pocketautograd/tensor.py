@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from pocketautograd import dtypes, primitives
 from pocketautograd.backward import Hook, Operation, propagate
 from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
-from pocketautograd.indexing import select
+from pocketautograd.indexing import masked_write, select
 from pocketautograd.interop import NumPyInterop
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.methods import Methods
@@ -245,6 +245,8 @@ class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
             )
         if modes.grad and isinstance(value, Tensor) and value.requires_grad:
             raise RuntimeError("no gradient flows through `x[i] = value`; use stack() or where(), or detach() value")
+        if modes.tracer is not None and (masked := masked_write(self, key, value)) is not None:
+            key, value = masked
         spans, indices, order, shape = select(self.shape, key, as_tensor)
         taken = primitives.taken_shape(indices, spans)
         fitted = self._fitted(value, shape)

@@ -80,10 +80,10 @@ def test_numpy_on_the_left_is_tracked_and_a_scalar_does_not_widen(backend):
 
 def test_numpy_functions_keep_the_gradient_or_refuse():
     assert run(lambda x: np.maximum(np.exp(x), 0.5), [0.0, -5.0])[1].tolist() == [1, 0]
-    with pytest.raises(TypeError, match=r"no gradient flows through np\.arctan"):
-        np.arctan(leaf(1.0))
-    with pytest.raises(TypeError, match=r"no gradient flows through np\.dot"):
-        np.dot(leaf([1.0]), [2.0])
+    with pytest.raises(TypeError, match=r"no gradient flows through np\.cbrt"):
+        np.cbrt(leaf(1.0))
+    with pytest.raises(TypeError, match=r"no gradient flows through np\.convolve"):
+        np.convolve(leaf([1.0]), [2.0])
     assert np.arctan(Tensor(0.0)) == np.sum(Tensor([0.0])) == np.argmax(leaf([1.0])) == 0
     assert np.allclose(leaf([1.0]), 1)
     assert run(lambda x: np.mean(np.where(x > 1, np.clip(x, 0, 3), np.stack([0.0, x[0]]))), [0.0, 2.0])[1].tolist() == [

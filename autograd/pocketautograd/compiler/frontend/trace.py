@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from pocketautograd.callers import location, users_frame
 from pocketautograd.compiler.frontend.graph import ESCAPED, Block, Graph, Node, Variable
 from pocketautograd.dtypes import BOOL, INT64, Array, DType, Shape
 from pocketautograd.modes import modes
 from pocketautograd.primitives import Primitive, Spans
 from pocketautograd.tensor import Tensor
-
-_PACKAGE = __file__[: __file__.rindex("compiler")]
 
 
 class Constants:
@@ -190,10 +186,7 @@ class Tracer:
         return len(self.graph.errors)
 
     def _index_error(self, shape: Shape) -> int:
-        frame: FrameType = sys._getframe()
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        place = f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
+        place = location(users_frame())
         return self._error(IndexError, f"an index is out of bounds for a tensor of shape {shape} ({place})")
 
     def check(self, condition: Tensor, message: str, error: type[Exception]) -> None:
