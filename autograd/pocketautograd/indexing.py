@@ -83,7 +83,8 @@ def _select(shape: Shape, key: Any, as_tensor: Callable[[Any], Tensor]) -> Selec
 def masked_write(x: Tensor, key: Any, value: Any) -> tuple[Any, Tensor] | None:
     """`x[mask, ...] = value` as a key and a value of fixed shapes, if all that the mask selects gets the same value."""
     mask, *rest = key if isinstance(key, tuple) and key else (key,)
-    if not hasattr(mask, "_data") or mask.dtype.kind != "b" or not {*map(type, rest)} <= {*_PLAIN, slice}:
+    is_mask = hasattr(mask, "_data") and mask.dtype.kind == "b" and mask.ndim > 0
+    if not is_mask or not {*map(type, rest)} <= {*_PLAIN, slice}:
         return None
     whole = (*[slice(None)] * mask.ndim, *rest)
     old, new = x.detach()[whole], x._like(value)

@@ -80,14 +80,13 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if modes.tracer is not None:
         raise refusal(f"{name} can't be compiled under jit: {reason}")
     writes = function.__name__ in _WRITERS
-    if tensors_in(
-        args[:1] if writes else kwargs.get("out", args[_place_of_out(function)])
-    ):  # NumPy would write to a copy
+    target = args[:1] if writes else kwargs.get("out", args[_place_of_out(function)])
+    if tensors_in(target):  # NumPy would write to a copy
         raise refusal(f"{name} can't write into a tensor: {reason}")
     tracked = modes.grad and any(tensor.requires_grad for tensor in tensors_in([args, *kwargs.values()]))
     if not (tracked and writes):
         result = function(*_arrays(args), **{key: _arrays(value) for key, value in kwargs.items()})
-        if not tracked or not _has_floats(result) or function.__name__.endswith("_like"):
+        if not tracked or not _has_floats(result) or function in (np.zeros_like, np.ones_like, np.empty_like):
             return result
     raise refusal(f"no gradient flows through {name}: {reason}. If none should, detach() the tensor first")
 

@@ -17,23 +17,14 @@ from pocketautograd.modes import modes
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
-_OUTSIDE = "Keep it a tensor, as np.round(x) and x.astype(int) do, or return it and read it outside"
-_BRANCH = (
-    "Branch with where(condition, a, b) or when(condition, body), and repeat with loop(count, body). "
-    "For `and`, `or`, `not`, max() and min(), use &, |, ~, np.maximum and np.minimum"
-)
+_OUTSIDE = "Keep it a tensor, as np.round(x) does, or return it and read it outside"
+_LOGIC = "For `and`, `or`, `not`, max() and min(), use &, |, ~, np.maximum and np.minimum"
 _ARRAY = (
-    "np.array, np.asarray and an array's index all need it. Join a list of tensors with np.stack([a, b], axis=-1), "
-    "convert with x.astype(dtype), and look up in an array with Tensor(array)[index]"
+    "For np.array([a, b]) use np.stack([a, b]), for np.asarray(x, dtype) use x.astype(dtype), "
+    "and for array[index] use Tensor(array)[index]"
 )
-_FLOAT = (
-    "float(), the math module and an array's elements all need it. Use NumPy's function of the same name, such as "
-    "np.sin or np.atan2, convert with x.astype(float), and write into a tensor from zeros()"
-)
-_INTEGER = (
-    "int(), range() and a list's index all need it. Convert with x.astype(int), repeat with loop(count, body), "
-    "and look up in a list with Tensor(items)[index]"
-)
+_FLOAT = "For math.sin and its like use np.sin, for float(x) use x.astype(float), and for np.zeros use zeros"
+_INTEGER = "For int(x) use x.astype(int), and for items[index] use Tensor(items)[index]"
 
 
 class Reading:
@@ -41,7 +32,10 @@ class Reading:
 
     def _value(self: Tensor, advice: str = _OUTSIDE) -> Array:
         if modes.tracer is not None:
-            raise refusal(f"a tensor's value can't be read under jit, where Python runs only once, to trace. {advice}")
+            raise refusal(
+                f"a tensor's value can't be read under jit, where Python runs only once, to trace. {advice}. "
+                "Branch with where(condition, a, b) or when(condition, body), and repeat with loop(count, body)"
+            )
         return np.asarray(self._data)
 
     def numpy(self: Tensor) -> Array:
@@ -60,7 +54,7 @@ class Reading:
         return np.array(self._value(_ARRAY), dtype)
 
     def __bool__(self: Tensor) -> bool:
-        return bool(self._value(_BRANCH))
+        return bool(self._value(_LOGIC))
 
     def __float__(self: Tensor) -> float:
         return float(self._value(_FLOAT).item())

@@ -145,6 +145,7 @@ def test_edge_values(dtype, backend):
 
     def everything(x):
         binary = [f(x[:, None], x) for f in (np.arctan2, np.hypot, np.copysign, np.fmod, np.fmin, np.isclose)]
+        binary.append(np.isclose(x[:, None], x, equal_nan=True))
         return [*binary, *(f(x) for f in unary), np.interp(x, [-1, 0, 0, 1], [0, 1, 2, 4]).astype(dtype)]
 
     with np.errstate(all="ignore"):
@@ -201,6 +202,10 @@ def test_a_function_of_settings_is_precise_and_widens_nothing():
     angle = np.arctan2(Setting(0.1), 0.3)
     assert angle.item() == pytest.approx(math.atan2(0.1, 0.3), rel=1e-15)
     assert (angle * Tensor([1.0])).dtype == np.float32
+
+
+def test_a_number_need_not_fit_the_integers_that_become_floats():
+    assert np.copysign(Tensor([3], dtype=np.uint8), -1).tolist() == [-3]
 
 
 def test_writing_to_a_result_leaves_the_argument_alone(backend):

@@ -165,8 +165,8 @@ def bitwise_count(x: Tensor) -> Tensor:
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     x, y = (z.detach() if z.dtype.kind == "f" else z.astype(FLOAT64) for z in promoted(a, b))
-    close = (abs(x - y) <= abs(y) * rtol + atol) & y.isfinite() | (x == y)
-    return close | x.isnan() & y.isnan() if equal_nan else close
+    close: Tensor = (abs(x - y) <= abs(y) * rtol + atol) & y.isfinite() | (x == y)
+    return where(x.isnan(), y.isnan(), close) if equal_nan else close
 
 
 @implements(np.nan_to_num)
@@ -176,4 +176,6 @@ def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
     most = float(np.finfo(x.dtype).max)
     result = where(x == math.inf, most if posinf is None else posinf, where(x.isnan(), nan, x))
     result = where(x == -math.inf, -most if neginf is None else neginf, result)
-    return result if copy else x.copy_(result)
+    if not copy:
+        x[...] = result
+    return result

@@ -78,7 +78,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     for key, value in kwargs.items():
         if key not in names and value is not None and (key, value) != ("order", "C"):
             raise TypeError(f"tensors don't take its {key}=; {_KEYWORDS.get(key, 'leave it out')}")
-    result = implementation(*args, **{key: value for key, value in kwargs.items() if key in names})
+    result = implementation(*args, **{key: value for key, value in kwargs.items() if key in names} if kwargs else {})
     # Writing to a result must not change an argument.
-    same = isinstance(result, Tensor) and any(result is x for x in (*args, *kwargs.values()))
+    same = isinstance(result, Tensor) and id(result) in map(id, (*args, *kwargs.values()))
     return result.clone() if same else result

@@ -28,6 +28,8 @@ def tensor(value: Any) -> Tensor:
 
 def promoted(*values: Any, keep_weak: bool = False) -> list[Tensor]:
     """`values` as tensors of one dtype."""
+    if {tuple, list}.isdisjoint(map(type, values)):
+        return list(Tensor._promoted(values, keep_weak=keep_weak))
     items = list(map(_stacked, values))
     pairs = zip(items, Tensor._promoted(items, keep_weak=keep_weak), strict=True)
     # A list of floats would have been rounded to float32 on its way.
@@ -70,8 +72,8 @@ def ufunc(*functions: Any, floats: bool = False) -> Callable[[F], F]:
     def enter(implementation: F) -> F:
         @wraps(implementation)
         def elementwise(*values: Any) -> Any:
-            xs = promoted(*values, keep_weak=True)
-            if not all(x._weak for x in xs):
+            xs = promoted(*[float(x) if floats and type(x) is int else x for x in values], keep_weak=True)
+            if not xs[0]._weak:
                 return implementation(*(map(floating, xs) if floats else xs))
             result = implementation(*(x.astype(FLOAT64) for x in xs))
             for y in tensors_in(result):  # a function of settings promotes as they do
