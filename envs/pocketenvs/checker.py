@@ -1,35 +1,59 @@
 """Finds the mistakes in a `Simulator` that would otherwise give wrong results in silence."""
 
-import copy
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from pocketautograd import Generator, Tensor, jit
-from pocketautograd.tree import tensors_of
-from pocketenvs.nesting import choices, listed, over, parts
+from pocketautograd.compiler.frontend.trace import Tracer
+from pocketautograd.tree import flatten, tensors_of
+from pocketenvs.errors import SimulatorError
+from pocketenvs.nesting import listed, parts
+from pocketenvs.random_actions import RandomActions
 from pocketenvs.runner import Runner, seat_axis
 from pocketenvs.simulator import Simulator, State
+
+__all__ = ["SimulatorError", "check_randomness", "check_simulator"]
 
 COPIES = 5
 SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ADVICE = "Compiled code would repeat one value for ever: draw from `rng`, and keep what changes in the state."
 
 
-class SimulatorError(ValueError):
-    """A simulator breaks its contract."""
-
-
-def check_simulator(simulator: Simulator, steps: int = 50) -> None:
-    """Play `steps` random steps, eagerly and compiled, and raise a SimulatorError at the first fault.
+def check_simulator(
+    simulator: Simulator,
+    steps: int | None = None,
+    *,
+    against: Any = None,
+    state_of: Callable[[Any], Mapping[str, Any]] | None = None,
+    policy: Callable[[Any, Any], Any] | None = None,
+    tolerance: float = 1e-4,
+    ignore: Collection[str] = (),
+) -> None:
+    """Play random steps, eagerly and compiled, and raise a SimulatorError at the first fault.
 
     Checks the spaces, every result's shape and dtype, that observations lie in their space and rewards are finite, that
     a live state has a legal action, that all randomness comes from `rng`, and that compiled code agrees with eager.
+
+    `against` is the game that the simulator was rewritten from: a Gymnasium Env, or for seats a PettingZoo environment.
+    Both then get the same actions, random or from `policy(obs, mask)`, and must agree within `tolerance`, but for the
+    parts named in `ignore`. `state_of(game)` returns the game's state as one copy's of the simulator, or some of its
+    names; a game without chance needs none. `steps` is 50 by default, and 1,000 against a game.
     """
+    if against is None and (state_of or policy or ignore):
+        raise TypeError("state_of, policy and ignore belong to a comparison; pass the game as against=.")
     check_randomness(simulator)
+    _check_play(simulator, 50 if steps is None or against is not None else steps)
+    if against is not None:
+        from pocketenvs.comparison import Comparison  # only those who compare wait for it
+
+        Comparison(simulator, against, state_of, policy, tolerance, ignore).run(1000 if steps is None else steps)
+
+
+def _check_play(simulator: Simulator, steps: int) -> None:
     eager, compiled = Runner(simulator, COPIES), Runner(simulator, COPIES)
 
     def play(runner: Runner, action: Any) -> dict[str, Tensor]:
@@ -38,10 +62,10 @@ def check_simulator(simulator: Simulator, steps: int = 50) -> None:
 
     play_compiled = jit(lambda action: play(compiled, action))
     rng = Generator(1)
-    actions = _Actions(simulator)
+    actions = RandomActions(simulator.action_space)
     _check_values(simulator, listed(simulator.observation_space, eager.obs), np.zeros(1), "at reset")
     for number in range(1, steps + 1):
-        mask = actions.of_movers(eager.mask, simulator.turn(eager.values()))
+        mask = _of_movers(simulator, eager.mask, simulator.turn(eager.values()))
         if mask is not None and not actions.playable(mask):
             raise SimulatorError(
                 f"{_name(simulator, 'mask')} leaves a live state with no legal action at step {number}."
@@ -80,12 +104,13 @@ def check_randomness(simulator: Simulator) -> None:
         ) from None
     for (path, space), part in zip(parts(simulator.observation_space), seen, strict=True):
         _check_tensor(simulator, "observe", f"the observation{list(path) or ''}", part, seats + space.shape)
-    mask, actions = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state))), _Actions(simulator)
+    mask = _repeatable(simulator, "mask", lambda _: simulator.mask(dict(state)))
+    actions = RandomActions(simulator.action_space)
     if mask is not None:
         if not actions.counts.any():
             raise SimulatorError(f"A mask needs Discrete actions, not {simulator.action_space}.")
         _check_tensor(simulator, "mask", "the mask", mask, (*seats, int(actions.counts.sum())), flags=True)
-    if (mask := actions.of_movers(mask, turn)) is not None and not actions.playable(mask):
+    if (mask := _of_movers(simulator, mask, turn)) is not None and not actions.playable(mask):
         raise SimulatorError(f"{_name(simulator, 'mask')} leaves a first state with no legal action.")
 
     action = actions.draw(mask, Generator(1), (COPIES, *seats) if turn is None else (COPIES,))
@@ -105,43 +130,16 @@ def check_randomness(simulator: Simulator) -> None:
         _check_tensor(simulator, "truncated", "its result", truncated, (), flags=True)
 
 
-class _Actions:
-    """Random legal actions, drawn without touching the simulator's own space."""
-
-    def __init__(self, simulator: Simulator) -> None:
-        self.simulator, self.space = simulator, simulator.action_space
-        self.counts = np.concatenate([choices(part)[1] for _, part in parts(self.space)])
-        self._random = np.random.default_rng(0)
-
-    def of_movers(self, mask: Tensor | None, turn: Tensor | None) -> Tensor | None:
-        """A row of `mask` for each seat that acts."""
-        if turn is not None and (turn.dtype.kind not in "iu" or not np.isin(turn, range(self.simulator.seats)).all()):
-            raise SimulatorError(
-                f"{_name(self.simulator, 'turn')} returned {turn.numpy()}, but seats are the integers "
-                f"from 0 to {self.simulator.seats - 1}."
-            )
-        if mask is None or mask.ndim == 2:
-            return mask
-        return mask.reshape(-1, mask.shape[-1]) if turn is None else mask[np.arange(COPIES), turn]
-
-    def playable(self, mask: Tensor) -> bool:
-        return all(legal.any(axis=1).all() for legal in self._split(mask))
-
-    def draw(self, mask: Tensor | None, rng: Generator, axes: tuple[int, ...]) -> Any:
-        remaining, n = iter(() if mask is None else self._split(mask)), int(np.prod(axes))
-
-        def part(space: Any) -> Tensor:
-            (own := copy.deepcopy(space)).seed(int(self._random.integers(2**31)))
-            drawn = np.array([own.sample() for _ in range(n)], space.dtype)
-            for column, (start, count) in enumerate(zip(*choices(space), strict=True)):
-                if count and mask is not None:
-                    drawn.reshape(n, -1)[:, column] = rng.choice(Tensor(next(remaining))).numpy() + start
-            return Tensor(drawn.reshape(axes + space.shape))
-
-        return over(self.space, part)
-
-    def _split(self, mask: Tensor) -> list[np.ndarray]:
-        return np.split(mask.numpy(), np.cumsum(self.counts[self.counts > 0])[:-1], axis=1)
+def _of_movers(simulator: Simulator, mask: Tensor | None, turn: Tensor | None) -> Tensor | None:
+    """A row of `mask` for each seat that acts."""
+    if turn is not None and (turn.dtype.kind not in "iu" or not np.isin(turn, range(simulator.seats)).all()):
+        raise SimulatorError(
+            f"{_name(simulator, 'turn')} returned {turn.numpy()}, but seats are the integers "
+            f"from 0 to {simulator.seats - 1}."
+        )
+    if mask is None or mask.ndim == 2:
+        return mask
+    return mask.reshape(-1, mask.shape[-1]) if turn is None else mask[np.arange(COPIES), turn]
 
 
 def _repeatable(simulator: Simulator, method: str, call: Callable[[Generator], Any]) -> Any:
@@ -156,7 +154,20 @@ def _repeatable(simulator: Simulator, method: str, call: Callable[[Generator], A
             f"{_name(simulator, method)} gave two results for the same arguments, so it uses randomness (np.random, "
             f"say), a clock or a counter of its own. {ADVICE}"
         )
+    flatten(first, leaves := list[Any](), [])
+    if any(isinstance(leaf, np.ndarray | np.generic) for leaf in leaves):
+        _name_the_refusal(simulator, method, call)
     return first
+
+
+def _name_the_refusal(simulator: Simulator, method: str, call: Callable[[Generator], Any]) -> None:
+    """An array may come from a NumPy function that has no tensor form. Tracing finds the line."""
+    rng = Generator(0)
+    try:
+        with Tracer().active():
+            call(rng)
+    except TypeError as error:
+        raise SimulatorError(f"{_name(simulator, method)} returned an array, not a Tensor: {error}") from error
 
 
 def _other_generators(simulator: Simulator) -> dict[str, object]:

@@ -69,6 +69,7 @@ def test_a_rare_draw_from_the_simulators_own_generator_is_caught(counter_class):
         (lambda s, r, t: (s, r, zeros(t.shape, bool)), "no legal action"),
         (lambda s, r, t: (s, r if t.any() else -r, t), "runs eagerly, but not compiled"),
         (lambda s, r, t: (s, Tensor(r.numpy()), t), "runs eagerly, but not compiled"),
+        (lambda s, r, t: (s, np.cbrt(r), t), r"np\.cbrt can't be compiled.* At test_checker\.py, line \d+"),
     ],
 )
 def test_a_broken_contract_is_named(counter_class, change, message, monkeypatch):
