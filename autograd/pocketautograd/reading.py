@@ -10,22 +10,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pocketautograd.callers import refusal
 from pocketautograd.dtypes import BOOL, FLOAT32, INT64, Array
 from pocketautograd.modes import modes
 
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
+_OUTSIDE = "Keep it a tensor, as np.round(x) does, or return it and read it outside"
+_LOGIC = "For `and`, `or`, `not`, max() and min(), use &, |, ~, np.maximum and np.minimum"
+_ARRAY = (
+    "For np.array([a, b]) use np.stack([a, b]), for np.asarray(x, dtype) use x.astype(dtype), "
+    "and for array[index] use Tensor(array)[index]"
+)
+_FLOAT = "For math.sin and its like use np.sin, for float(x) use x.astype(float), and for np.zeros use zeros"
+_INTEGER = "For int(x) use x.astype(int), and for items[index] use Tensor(items)[index]"
+
 
 class Reading:
     """Mixed into `Tensor`, and into nothing else."""
 
-    def _value(self: Tensor) -> Array:
+    def _value(self: Tensor, advice: str = _OUTSIDE) -> Array:
         if modes.tracer is not None:
-            raise TypeError(
-                "a tensor's value can't be read under jit, where Python runs only once, to trace. Branch with "
-                "where(condition, a, b) or when(condition, body), repeat with loop(count, body), "
-                "or return the tensor and read it outside"
+            raise refusal(
+                f"a tensor's value can't be read under jit, where Python runs only once, to trace. {advice}. "
+                "Branch with where(condition, a, b) or when(condition, body), and repeat with loop(count, body)"
             )
         return np.asarray(self._data)
 
@@ -42,19 +51,19 @@ class Reading:
         return self._value().tolist()
 
     def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._value(), dtype)
+        return np.array(self._value(_ARRAY), dtype)
 
     def __bool__(self: Tensor) -> bool:
-        return bool(self._value())
+        return bool(self._value(_LOGIC))
 
     def __float__(self: Tensor) -> float:
-        return float(self.item())
+        return float(self._value(_FLOAT).item())
 
     def __int__(self: Tensor) -> int:
-        return int(self.item())
+        return int(self._value(_INTEGER).item())
 
     def __index__(self: Tensor) -> int:
-        return self._value().__index__()
+        return self._value(_INTEGER).__index__()
 
     def __format__(self: Tensor, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
