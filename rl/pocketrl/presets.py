@@ -12,20 +12,7 @@ class Preset(NamedTuple):
 
 
 _SHORT_ROLLOUTS = {"n_envs": 16, "rollout_steps": 64, "epochs": 4, "batch_size": 256, "activation": "relu"}
-_CONNECT4 = {
-    "n_envs": 256,
-    "rollout_steps": 16,
-    "epochs": 1,
-    "batch_size": 512,
-    "hidden": (256, 256),
-    "channels": (),
-    "activation": "relu",
-    "normalize": False,
-    "gamma": 1.0,
-    "entropy": 0.04,
-    "explore_steps": 0,
-    "competitive": True,
-}
+_CONNECT4 = {"places": "columns", "channels": (64,), "hidden": (48,), "normalize": False, "competitive": True}
 _SNAKE = {"n_envs": 8, "train_every": 8, "layer_norm": False}
 
 # The first agent of each world is the one it gets when none is named.
@@ -89,7 +76,24 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "stream": Preset(600_000),
         "reinforce": Preset(2_000_000, {"n_envs": 16}),
     },
-    "connect4": {"ppo": Preset(2_000_000, _CONNECT4)},
+    "connect4": {
+        "dqn": Preset(
+            2_000_000,
+            _CONNECT4
+            | {
+                "n_envs": 64,
+                "train_every": 128,
+                "batch_size": 128,
+                "gamma": 0.97,
+                "lr": 3e-3,
+                "lr_halflife": 2_000_000,
+                "double": False,
+                "prioritized": True,
+                "pool_share": 0.1,
+            },
+        ),
+        "ppo": Preset(2_000_000, _CONNECT4 | {"n_envs": 64, "epochs": 1, "clip": 0.2, "explore_steps": 10_000_000}),
+    },
 }
 
 

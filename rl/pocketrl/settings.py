@@ -84,6 +84,9 @@ class Settings:
     channels: tuple[int, ...] = setting(
         (), "Channels of each convolution, for images. By default, they follow from the image's size.", 1, 4096
     )
+    places: Literal["columns", "cells"] | None = setting(
+        None, "If the actions are a board's columns or cells, say which, and one set of weights scores them all."
+    )
     frames: int = setting(1, "How many of the latest observations the agent sees.", 1, 256)
     max_items: int = setting(32, "The longest Sequence that an observation may hold.", 1, 4096)
     lr: float = setting(1e-3, "Adam's learning rate, at the start.", live=True)

@@ -18,6 +18,7 @@ class TableLoop:
         self._matches, self._learner, self._env, self._table = matches, matches.game.learner, env, table_of(env)
         self.streams, self.programs = self._learner.stream, matches.game.programs
         self._wires, self.endings_owed = Tripwires(), 0
+        self._turns: list[Turn] = []
 
     def prepare(self) -> None:
         """Compile."""

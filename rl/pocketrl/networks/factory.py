@@ -11,13 +11,14 @@ from pocketautograd import nn, zeros
 from pocketrl import limits
 from pocketrl.errors import UsageError
 from pocketrl.networks.encoders import Encoded, Encoder
+from pocketrl.networks.places import PlaceNetwork
 from pocketrl.settings import Settings
 from pocketrl.spaces.features import Block
 
 Factory: TypeAlias = Callable[[int, int, int], nn.Module]
 
 SPARSE = 1024  # one-hot inputs, beyond which an update moves only the weights of those that it has seen
-FORM = ("hidden", "channels", "layer_norm", "batch_norm")  # the settings that describe the standard networks
+FORM = ("hidden", "channels", "places", "layer_norm", "batch_norm")  # the settings that describe the standard networks
 
 
 def mlp(settings: Settings, inputs: int, outputs: int, seed: int, output_gain: float, sparse: bool = False) -> nn.MLP:
@@ -49,6 +50,8 @@ def standard(
     settings: Settings, blocks: Sequence[Block], inputs: int, outputs: int, seed: int, gain: float
 ) -> nn.Module:
     """An MLP, on top of an encoder if `blocks` need one."""
+    if settings.places is not None:
+        return PlaceNetwork(settings, blocks, inputs, outputs, seed, gain)
     if (front := encoder(settings, blocks, inputs, seed)) is None:
         return mlp(settings, inputs, outputs, seed, gain, sum(block.one_hot for block in blocks) > SPARSE)
     return Encoded(front, mlp(settings, front.outputs, outputs, seed, gain))
