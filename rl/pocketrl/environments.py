@@ -15,10 +15,11 @@ from gymnasium.vector import VectorEnv
 from pocketenvs import Runner, Simulator, SimulatorEnv, describe, make_env, make_world, world_name
 from pocketenvs.tables import has_seats, table_of
 from pocketrl import imports
-from pocketrl.errors import UsageError
+from pocketrl.errors import UsageError, unknown
 from pocketrl.fingerprints import fingerprint, is_plain
 
 Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
+_ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari")
 _CONVERSION = (
     "Subclass gymnasium.Env, write reset(self, *, seed=None, options=None) to return (obs, info), and have step return "
     "(obs, reward, terminated, truncated, info); for an old gym environment, shimmy.GymV21CompatibilityV0 does that."
@@ -37,10 +38,12 @@ class Task(NamedTuple):
 
 
 def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
-    """Make a bundled world, a registered Gymnasium id, or `module:Name`: an Env, a Simulator or a factory of one."""
+    """Make a bundled world, a Gymnasium or PettingZoo id, or `module:Name`: a class or a factory of environments."""
     args = dict(args or {})
     if ":" in name and name not in gymnasium.registry:
         return _from_module(name, args)
+    if name.partition("/")[0] in _ZOO_FAMILIES and name not in gymnasium.registry:
+        return _from_zoo(name, args)
     try:
         return make_world(name, **args) if world_name(name) else make_env(name, **args)
     except (ValueError, gymnasium.error.Error) as error:
@@ -180,6 +183,16 @@ def _registered(env: gymnasium.Env[Any, Any]) -> tuple[str | None, dict[str, Any
     if (world := world_name(spec.id)) and "max_episode_steps" in args:
         return None, {}
     return world or spec.id, args
+
+
+def _from_zoo(name: str, args: dict[str, Any]) -> Any:
+    zoo = imports.extra("pettingzoo", "pettingzoo")
+    if name not in zoo.aec_registry:
+        raise unknown("environment", name, zoo.aec_registry)
+    try:
+        return zoo.make("parallel" if name in zoo.parallel_registry else "aec", name, **args)
+    except TypeError as error:
+        raise UsageError(f"{name} can't be made with {args}: {error}") from error
 
 
 def _from_module(name: str, args: dict[str, Any]) -> Environment:

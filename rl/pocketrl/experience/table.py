@@ -123,7 +123,7 @@ class Table(Stateful):
         before = streams.last - self.first
         still_here = (before >= maximum(self.count - capacity, 0)) & (before < self.count)
         self["link"][where(still_here, (before % capacity if self.overwrites else before) + 1, 0)] = rows
-        streams.last.assign(serials)
+        streams.last.assign(serials if step.valid is None else where(step.valid, serials, streams.last))
         return rows
 
     def arrays(self) -> dict[str, Array]:
