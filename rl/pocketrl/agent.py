@@ -31,9 +31,11 @@ from pocketrl.loops.episodes import Episode, Performance
 from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
+from pocketrl.loops.imitation import Imitation, imitate
 from pocketrl.loops.training import Callback, Run
 from pocketrl.loops.visits import remembered, visited
 from pocketrl.networks.factory import FORM, Factory
+from pocketrl.recording import Recording
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
@@ -212,6 +214,17 @@ class Agent:
         seed = derived_seed(self.seed, "evaluation") if seed is None else number("seed", seed, whole=True)
         with self._attachment.lend(env, env_args) as lent:
             return evaluate(self._learner, lent, episodes, seed, max_steps, temperature)
+
+    def imitate(self, recording: Recording, *, seconds: float | None = None) -> Imitation:
+        """Learn to play as `recording` does, until its held-out episodes are predicted no better, or for `seconds`.
+
+        Training goes on from there without forgetting it, and DQN and SAC keep the recording in their replay.
+        """
+        with self._lock:
+            try:
+                return imitate(self._learner, recording, math.inf if seconds is None else number("seconds", seconds))
+            finally:
+                self._recompile()
 
     # The game owns the loop
 
