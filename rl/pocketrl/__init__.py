@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from pocketrl.loops.episodes import Episode
     from pocketrl.loops.evaluation import Evaluation
     from pocketrl.loops.history import History, Progress
+    from pocketrl.loops.imitation import Imitation
+    from pocketrl.recording import Recording
 
 __all__ = [
     "AGENTS",
@@ -24,7 +26,9 @@ __all__ = [
     "Episode",
     "Evaluation",
     "History",
+    "Imitation",
     "Progress",
+    "Recording",
     "SettingError",
     "StreamAC",
     "UsageError",
@@ -42,6 +46,8 @@ _MODULES = {
     "pocketrl.loops.evaluation": ("Evaluation",),
     "pocketrl.loops.episodes": ("Episode",),
     "pocketrl.loops.history": ("History", "Progress"),
+    "pocketrl.loops.imitation": ("Imitation",),
+    "pocketrl.recording": ("Recording",),
 }
 
 

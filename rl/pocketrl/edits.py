@@ -7,7 +7,7 @@ import numpy as np
 
 from pocketautograd import Stateful, Tensor, nn
 from pocketautograd.tree import tensors_of, walk
-from pocketrl.algorithms.base import Algorithm
+from pocketrl.algorithms.base import TABLES, Algorithm
 from pocketrl.errors import UsageError
 from pocketrl.fingerprints import fingerprints, is_plain
 
@@ -115,5 +115,5 @@ class Edits:
         }
 
     def _held(self) -> dict[int, Tensor]:
-        attributes = {name: x for name, x in vars(self._algorithm).items() if name not in ("experience", "settings")}
+        attributes = {name: x for name, x in vars(self._algorithm).items() if name not in (*TABLES, "settings")}
         return {id(x): x for x in tensors_of(attributes).values()}

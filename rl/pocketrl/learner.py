@@ -12,11 +12,12 @@ from gymnasium import Space
 from pocketautograd import Generator, Setting, Stateful, Tensor, check, loop, maximum, nn, no_grad, when, where, zeros
 from pocketautograd.tree import substituted, tensors_of, walk
 from pocketrl import limits
-from pocketrl.algorithms.base import DIVERGED, Algorithm
+from pocketrl.algorithms.base import DIVERGED, TABLES, Algorithm
 from pocketrl.edits import Edits
 from pocketrl.errors import Diverged, SettingError, UsageError, brief
 from pocketrl.experience.table import Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
+from pocketrl.experience.validation import Validator
 from pocketrl.locks import Lock
 from pocketrl.networks.average import WeightAverage
 from pocketrl.networks.encoders import Encoded
@@ -24,7 +25,6 @@ from pocketrl.networks.factory import Factory
 from pocketrl.networks.memory import Memory
 from pocketrl.settings import Settings, declared
 from pocketrl.spaces.actions import actions_of
-from pocketrl.spaces.masks import InnerMask
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import number
 
@@ -55,7 +55,8 @@ class Learner(Stateful):
             )
         seed = number("seed", seed, 0, 2**64 - 1, whole=True)
         self.settings, self.seed, self.factory = settings, seed, network
-        self.inner_mask = InnerMask(self.observations, self.actions)
+        self.validator = Validator(self.observations, self.actions)
+        self.inner_mask = self.validator.inner_mask
         self.lost_critic = False  # whether it came from a policy-only file
         self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
         self.recent_returns = zeros(RECENT_EPISODES, np.float64)
@@ -88,10 +89,7 @@ class Learner(Stateful):
 
     def check_state(self, obs: Tensor, mask: Tensor | None) -> Tensor | None:
         """Stop unless an action can be chosen. Returns the legal actions."""
-        self.observations.check(obs)
-        if (mask := self.legal(obs, mask)) is not None:
-            check(self.actions.playable(mask), "the mask leaves no legal action", UsageError)
-        return mask
+        return self.validator.check_state(obs, mask)
 
     def legal(self, obs: Tensor, mask: Tensor | None) -> Tensor | None:
         """`mask`, joined with the one inside the observations, if they have one."""
@@ -143,7 +141,7 @@ class Learner(Stateful):
         else:
             message = "A policy-only file has no critic, so this agent has no values until it trains."
             check((self.algorithm.updates > 0) | (not self.lost_critic), message, UsageError)
-            names = [name for name, x in vars(self.algorithm).items() if name != "experience" and tensors_of(x)]
+            names = [name for name, x in vars(self.algorithm).items() if name not in TABLES and tensors_of(x)]
             source = self._in_eval_mode(names, {})
         return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))
 
@@ -198,16 +196,11 @@ class Learner(Stateful):
 
     def check_outcome(self, step: Transitions) -> None:
         """Stop unless what the environment answered can be learned from."""
-        check(step.reward.isfinite(), "the reward is NaN or infinite", UsageError)
-        self.observations.check(step.next_obs, "next observation")
-        if (mask := self.legal(step.next_obs, step.next_mask)) is not None:
-            message = "the next mask leaves no legal action, though the episode hasn't terminated"
-            check(self.actions.playable(mask) | step.terminated, message, UsageError)
+        self.validator.check_outcome(step)
 
     def observe(self, step: Transitions, streams: Streams) -> None:
         """`record` a step from outside, once all of it is checked. A jump in a stream's observations cuts its trace."""
-        self.actions.check(step.action, self.check_state(step.obs, step.mask))
-        self.check_outcome(step)
+        self.validator.check_step(step)
         streams.unlink(streams.jumped(step.obs))
         self.record(step, streams)
         streams.obs.assign(step.next_obs)
@@ -215,8 +208,7 @@ class Learner(Stateful):
     @no_grad()
     def record(self, step: Transitions, streams: Streams) -> None:
         """Store one checked transition from each stream, and count the episodes that end."""
-        masks: Any = {"mask": self.legal(step.obs, step.mask), "next_mask": self.legal(step.next_obs, step.next_mask)}
-        stored = step._replace(action=self.actions.encode(step.action), **masks)
+        stored = self.validator.coded(step)
         if (memory := streams.memory) is not None:
             frames, remembered = (
                 self.memory.stacked(memory, step.obs),
@@ -258,9 +250,11 @@ class Learner(Stateful):
         updates += 1
 
     def explore_again(self) -> None:
-        """Explore as at first, and drop the stored experience."""
+        """Explore as at first, and drop the stored experience and any demonstrations."""
         self.algorithm.exploring_since.assign(self.algorithm.steps)
         self.experience.clear()
+        if self.algorithm.demonstrations is not None:
+            self.algorithm.demonstrations.in_use.assign(False)
 
     # State
 

@@ -8,6 +8,7 @@ from pocketrl.algorithms.ppo import PPOAlgorithm, PPOSettings
 from pocketrl.algorithms.reinforce import REINFORCEAlgorithm, REINFORCESettings
 from pocketrl.algorithms.sac import SACAlgorithm, SACSettings
 from pocketrl.algorithms.stream import StreamAlgorithm, StreamSettings
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.replay import ReplayBatch
 from pocketrl.experience.rollout import RolloutBatch
 from pocketrl.networks.distributions import Categorical, ClippedGaussian, Distribution, Gaussian, SquashedGaussian
@@ -19,6 +20,7 @@ __all__ = [
     "ClippedGaussian",
     "DQNAlgorithm",
     "DQNSettings",
+    "DemonstrationBatch",
     "Distribution",
     "Gaussian",
     "OffPolicy",

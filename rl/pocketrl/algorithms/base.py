@@ -6,8 +6,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pocketautograd import Generator, Stateful, Tensor, check, maximum, nn, optim, when, where
+from pocketautograd import Generator, Stateful, Tensor, arange, check, maximum, nn, optim, when, where
 from pocketrl.errors import Diverged, UsageError
+from pocketrl.experience.demonstrations import DemonstrationBatch, Demonstrations
 from pocketrl.experience.table import Packing, Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.networks import factory
@@ -25,6 +26,12 @@ M = TypeVar("M")
 
 LR_FLOOR = 0.1
 CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
+ENTRENCHMENT = 1000  # a good policy meets a narrow range of states, and rescaling to that would undo it
+CLONED_LOG_STD = -1.5  # of a cloned policy's coded actions, which leaves it a little room to explore
+FADED = 30  # halvings, after which a weight is 0, since denormal numbers are slow
+IMITATION_WEIGHT = "After imitate, the first weight of the loss that holds the policy to the recording."
+IMITATION_HALFLIFE = "Steps in which imitation_weight halves."
+TABLES = ("experience", "demonstrations")  # the attributes that hold transitions
 DIVERGED = "training diverged to a NaN or an infinity; try a lower lr"
 
 
@@ -47,6 +54,7 @@ class Algorithm(Stateful):
     network: nn.Module  # the one that acts
     core: Recurrent | None = None
     experience: Any
+    demonstrations: Demonstrations | None = None
 
     def __init__(
         self, observations: Observations, actions: Actions, settings: Any, seed: int, network: factory.Factory | None
@@ -101,11 +109,25 @@ class Algorithm(Stateful):
         """The present share of random actions, if there is such a thing."""
         return None
 
+    def imitation_loss(self, batch: DemonstrationBatch) -> Tensor:
+        """How far the policy is from the demonstrated actions: by their likelihood, or else by the squared error."""
+        policy: Any = self.distribution(batch.obs, batch.mask)
+        if hasattr(policy, "log_prob"):
+            return -policy.log_prob(batch.action).mean()  # type: ignore[no-any-return]
+        if self.actions.mask_width:
+            raise UsageError(f"To imitate, {type(self).__name__} needs an imitation_loss, or a policy with log_prob.")
+        return nn.mse(policy.mode(), batch.action)
+
+    def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
+        """What `imitate` minimises. It may also fit a critic to the `returns` [n], in the environment's own units."""
+        return self.imitation_loss(batch)
+
     def members(self) -> dict[str, Any]:
         """The names of its state in a file. What isn't declared here goes by `own.` and its attribute's name."""
         counts = {"steps": self.steps, "updates": self.updates, "exploring_since": self.exploring_since}
         scales = {"scaling": self.scaling, **self._features.members(), "rewards": self.rewards, "core": self.core}
-        return {"network": self.network, "rng": self.rng.state, "critic_warmup": self.critic_warmup, **counts, **scales}
+        rest = {"critic_warmup": self.critic_warmup, **counts, **scales, "demonstrations": self.demonstrations}
+        return {"network": self.network, "rng": self.rng.state, **rest}
 
     # What it is given
 
@@ -135,7 +157,16 @@ class Algorithm(Stateful):
         return optimizer
 
     def gradient_step(self, loss: Tensor, optimizer: optim.Optimizer) -> None:
-        """One clipped step on `loss`, for the parameters of `optimizer` alone. A NaN stops it before any change."""
+        """One clipped step on `loss`, for the parameters of `optimizer` alone. A NaN stops it before any change.
+
+        After `imitate`, the acting network's loss gets a fading `imitation_loss` (as in DAPG; Rajeswaran et al., 2018).
+        """
+        acting = any(x is self.network.parameters()[0] for x in optimizer.parameters)
+        if acting and (shown := self.demonstrations) is not None:
+            halvings = (self.steps - shown.since) / self.settings.imitation_halflife
+            weight = where(shown.in_use & (halvings < FADED), self.settings.imitation_weight * 0.5**halvings, 0)
+            rows = self.draw_demonstrations(shown, self.rng, shown.capacity)
+            loss = loss + weight.astype(np.float32) * self.imitation_loss(self.demonstrated(shown, rows))
         settings, sound = self.settings, loss.isfinite()
         optimizer.zero_grad()
         if loss.requires_grad or any(parameter.requires_grad for parameter in optimizer.parameters):
@@ -144,7 +175,7 @@ class Algorithm(Stateful):
             sound = sound & optim.clip_grad_norm(optimizer.parameters, settings.max_grad_norm).isfinite()
         check(sound, DIVERGED, Diverged)
         if optimizer in self._optimizers:
-            optimizer.lr = self.learning_rate(any(x is self.network.parameters()[0] for x in optimizer.parameters))
+            optimizer.lr = self.learning_rate(acting)
         optimizer.step()
 
     def learning_rate(self, acting: bool) -> Tensor:
@@ -164,7 +195,26 @@ class Algorithm(Stateful):
         features = self._features(obs, self.scaling if self._normalize else None)
         return features if self.core is None else self.core(features, state, restart)
 
+    def draw_demonstrations(self, shown: Demonstrations, rng: Generator, among: Tensor | int) -> Tensor:
+        """Rows for `demonstrated`, `among` the first so many."""
+        return shown.draw(rng, among, self.settings.sequence_steps if self.core else 1)
+
+    def demonstrated(self, shown: Demonstrations, rows: Tensor) -> DemonstrationBatch:
+        """The batch of `rows` [time, n], each of which follows the one above it or starts an episode."""
+        flat = rows.reshape(-1)
+        if self.core is None:
+            obs = self.features(shown.observations("obs", flat))
+        else:
+            restart = (shown["age"][rows] == 0) | (arange(len(rows)).unsqueeze(1) == 0)
+            obs = self.features(shown.observations("obs", flat), shown["state"][flat], restart)
+            shown["state"][shown["link"][flat]] = obs.detach()[:, -self.core.units :]
+        return DemonstrationBatch(obs, shown["mask"][flat] if self.actions.mask_width else None, shown["action"][flat])
+
     # What `OffPolicy` and `OnPolicy` write
+
+    def make_demonstrations(self, steps: int, episodes: int) -> Demonstrations:
+        """An empty table for that many recorded steps and episodes."""
+        return Demonstrations(steps, episodes, self.actions, self.packing, self.core.units if self.core else 0)
 
     def make_experience(self, streams: int) -> Table:
         """An empty table for that many environments."""
@@ -181,10 +231,25 @@ class Algorithm(Stateful):
     def store(self, step: Transitions, streams: Streams) -> None:
         """Store one validated transition from each stream, with packed observations."""
         self.experience.store(step, streams)
+        self.add_statistics(step.obs, step.reward, streams.length, step.valid)
+
+    def add_statistics(self, obs: Tensor, reward: Tensor, age: Tensor, valid: Tensor | None) -> None:
+        """Take in the `valid` [n] steps, which come `age` [n] steps into their episodes."""
         if self._normalize:
-            self.rewards.add(step.reward, step.valid)
+            self.rewards.add(reward, valid)
             # While the scaling is held, so are its statistics, or it would jump afterwards.
-            when(self.updates >= self.critic_warmup, lambda: self._features.add(step.obs, streams.length, step.valid))
+            when(self.updates >= self.critic_warmup, lambda: self._features.add(obs, age, valid))
+
+    def start_cloning(self) -> None:
+        """Prepare a new actor for a policy that is already good: its scaling steadies, and it explores less widely."""
+        for statistics in self._features.statistics.values():
+            statistics.entrench(ENTRENCHMENT)
+        if isinstance(log_std := getattr(self, "log_std", None), Tensor):
+            log_std.assign(CLONED_LOG_STD)
+
+    def scale_to(self, returns: Tensor) -> None:
+        """Take up the statistics, and ready the critic for the demonstrations' `returns` [n], in float64."""
+        self._rescale()
 
     def start_new_critic(self) -> None:
         """Prepare for a trained actor beside a critic that knows nothing."""
@@ -205,5 +270,6 @@ class Algorithm(Stateful):
         if self._normalize and self._features.statistics and (self.core or self.network).parameters()[0].requires_grad:
             when(self.updates >= self.critic_warmup, self._features.publish)
 
-    def _limited(self, reward: Tensor) -> Tensor:
+    def limited(self, reward: Tensor) -> Tensor:
+        """`reward`, held within what the statistics have confirmed."""
         return self.rewards.limited(reward) if self._normalize else reward

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pocketautograd import Tensor, nn, no_grad, ones, when, where
+from pocketautograd import Tensor, arange, nn, no_grad, ones, when, where
 from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.replay import ReplayBatch
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.networks.distributions import Categorical
@@ -16,6 +17,8 @@ from pocketrl.spaces.observations import Observations
 # Errors beyond this many typical rewards pull no harder. A lower bound, here or on the gradient's length, makes light
 # of the rare ending that costs a whole return, and a solved task is then lost again and again.
 HUBER = 100.0
+MARGIN = 0.8  # typical rewards, by which a demonstrated action is to beat the others
+RETURNS_WEIGHT = 0.1  # beside the margin, since one episode's return is a noisy target
 FOR_IMAGES = {
     "batch_size": 32,
     "train_every": 4,
@@ -80,6 +83,16 @@ class DQNAlgorithm(OffPolicy):
         self.experience.revise(batch, value - target)
         when((self.updates + 1) % self.settings.target_every == 0, self.sync_targets)
         return loss
+
+    def imitation_loss(self, batch: DemonstrationBatch) -> Tensor:
+        """The large-margin loss of DQfD (Hester et al., 2018)."""
+        q = self.q(self.network, batch.obs)
+        rivals = where(batch.action.unsqueeze(1) == arange(self.actions.outputs), q, q + MARGIN).masked(batch.mask)
+        return (rivals.max(axis=1) - q.pick(batch.action)).mean()
+
+    def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
+        value = self.q(self.network, batch.obs).pick(batch.action)
+        return self.imitation_loss(batch) + RETURNS_WEIGHT * nn.huber(value, returns / self.scaling.unit)
 
     def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical:
         return Categorical(self.q(self.network, obs).masked(mask))

@@ -5,7 +5,7 @@ from typing import Any
 
 from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
-from pocketrl.algorithms.base import CRITIC_WARMUP, Algorithm
+from pocketrl.algorithms.base import CRITIC_WARMUP, IMITATION_HALFLIFE, IMITATION_WEIGHT, Algorithm
 from pocketrl.experience.frames import FrameReplay
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
 from pocketrl.experience.table import Packing, row_bytes, transition_columns
@@ -35,6 +35,11 @@ class ReplaySettings(Settings):
     warmup: int = setting(1000, "Transitions gathered before the first update.", live=True)
     train_every: int = setting(1, "Transitions per update, over all environments.", 1, 2**40, live=True)
     n_step: int = setting(1, "Rewards summed before a target leans on its own estimate.", 1, 32)
+    imitation_weight: float = setting(1.0, IMITATION_WEIGHT, live=True)
+    imitation_halflife: int = setting(20_000, IMITATION_HALFLIFE, 1, live=True)
+    demonstration_share: float = setting(
+        0.5, "After imitate, the share of each batch that comes from the recording.", high=1, live=True
+    )
 
 
 class OffPolicy(Algorithm):
@@ -93,12 +98,20 @@ class OffPolicy(Algorithm):
     def next_batch(self) -> ReplayBatch:
         """Sample for the update that is due."""
         self.experience.credit -= self.settings.train_every
-        batch = self.experience.sample(self.rng, self.settings.gamma, self.settings.n_step, self._limited)
+        sampling = self.rng, self.settings.gamma, self.settings.n_step, self.limited
+        batch = self.experience.sample(*sampling)
+        if (shown := self.demonstrations) is not None:  # symmetric sampling (RLPD; Ball et al., 2023)
+            shown.batch_size = self.experience.batch_size
+            chosen = shown.in_use & (self.rng.uniform(shown.batch_size) < self.settings.demonstration_share)
+            batch = batch.mixed_with(shown.sample(*sampling), chosen)
         obs, next_obs = self.features(batch.obs), self.features(batch.next_obs)
         return batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward / self.scaling.unit)
 
     def improve(self) -> Tensor:
         self._rescale()
+        return self.update(self.next_batch())
+
+    def _rescale(self) -> None:
+        super()._rescale()
         if self._normalize:
             self.scaling.unit.assign(self.rewards.unit())
-        return self.update(self.next_batch())

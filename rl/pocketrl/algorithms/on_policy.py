@@ -7,7 +7,8 @@ import numpy as np
 
 from pocketautograd import Tensor, maximum, nn, no_grad, when, where
 from pocketrl import limits
-from pocketrl.algorithms.base import Algorithm, derived_seed
+from pocketrl.algorithms.base import IMITATION_HALFLIFE, IMITATION_WEIGHT, Algorithm, derived_seed
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.rollout import Rollout, RolloutBatch, SequenceRollout
 from pocketrl.experience.table import transition_columns
 from pocketrl.experience.transitions import Streams, Transitions
@@ -36,6 +37,8 @@ class RolloutSettings(Settings):
     value_weight: float = setting(0.5, "Weight of the value error in the loss.", live=True)
     recurrent: bool = setting(False, "Remember each episode with a GRU, of as many units as the first hidden layer.")
     sequence_steps: int = setting(128, "If recurrent, the steps that a gradient reaches back.", 1, 2**16)
+    imitation_weight: float = setting(1.0, IMITATION_WEIGHT, live=True)
+    imitation_halflife: int = setting(20_000, IMITATION_HALFLIFE, 1, live=True)
 
 
 class OnPolicy(Algorithm):
@@ -104,6 +107,15 @@ class OnPolicy(Algorithm):
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return self.critic(obs).squeeze(1) * self._return_scale() + self.returns.mean.astype(np.float32)
 
+    def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
+        error = (self.value(batch.obs, batch.mask) - returns) / self._return_scale()
+        return self.imitation_loss(batch) + (error * error).mean() * self.settings.value_weight  # type: ignore[no-any-return]
+
+    def scale_to(self, returns: Tensor) -> None:
+        super().scale_to(returns)
+        if self._normalize:
+            self.returns.add(returns - self.returns.mean, len(returns))
+
     def make_experience(self, streams: int) -> Rollout:
         capacity = streams * (self.settings.rollout_steps or max(self.default_rollout // streams, 8))
         form = capacity, transition_columns(self.actions, "mask"), self.packing
@@ -134,7 +146,7 @@ class OnPolicy(Algorithm):
     def _estimate(self) -> None:
         """Give the full rollout its value targets and advantages."""
         rollout, gae_lambda = self.experience, getattr(self.settings, "gae_lambda", 1.0)
-        rollout["reward"].assign(self._limited(rollout["reward"]))
+        rollout["reward"].assign(self.limited(rollout["reward"]))
         rollout.estimate(self._stored_value, self.settings.gamma, gae_lambda)
         advantage = rollout["advantage"][1:].astype(np.float64)  # whose squares may be beyond float32
         rollout["advantage"][1:] = (advantage - advantage.mean()) / (advantage.std() + 1e-300)

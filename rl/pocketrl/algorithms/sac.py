@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pocketautograd import Tensor, concatenate, minimum, nn, no_grad, when, zeros
-from pocketrl.algorithms.base import derived_seed
+from pocketrl.algorithms.base import CLONED_LOG_STD, derived_seed
 from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
 from pocketrl.errors import SettingError
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.replay import ReplayBatch
 from pocketrl.networks import factory
 from pocketrl.networks.critics import BatchNormCritic
@@ -138,6 +139,10 @@ class SACAlgorithm(OffPolicy):
         improve_actor() if every == 1 else when(self.updates % every == 0, improve_actor)
         self.sync_targets(self.settings.tau)
         return loss
+
+    def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
+        spread = self.network(batch.obs)[:, self.actions.outputs :] - CLONED_LOG_STD
+        return self.imitation_loss(batch) + (spread * spread).mean()
 
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return minimum(*self.q(self.critics, obs, self.distribution(obs).mode())) * self.scaling.unit

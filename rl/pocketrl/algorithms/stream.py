@@ -10,6 +10,7 @@ import numpy as np
 from pocketautograd import Stateful, Tensor, check, maximum, nn, no_grad, optim, where, zeros, zeros_like
 from pocketrl.algorithms.base import CRITIC_WARMUP, DIVERGED, Algorithm, derived_seed
 from pocketrl.errors import Diverged
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.queue import Queue, StreamStep
 from pocketrl.experience.table import transition_columns
 from pocketrl.networks.distributions import Categorical, ClippedGaussian, Joint, first_log_std, stochastic_policy
@@ -125,6 +126,15 @@ class StreamAlgorithm(Algorithm):
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return self.critic(obs).squeeze(1) * self.scaling.unit
 
+    def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
+        return self.imitation_loss(batch) + nn.huber(self.critic(batch.obs).squeeze(1), returns / self.scaling.unit)
+
+    def scale_to(self, returns: Tensor) -> None:
+        super().scale_to(returns)
+        if self._normalize:
+            self.returns.add(returns - self.returns.mean, len(returns))
+            self._publish_unit()
+
     def start_new_critic(self) -> None:
         self.critic_warmup.assign(CRITIC_WARMUP)
 
@@ -136,13 +146,16 @@ class StreamAlgorithm(Algorithm):
 
     def improve(self) -> Tensor:
         step = self.experience.front()
-        reward = self._limited(step.reward)
+        reward = self.limited(step.reward)
         self._rescale()
         if self._normalize:
             self.discounted.assign(self.discounted * step.continues[0] * self.settings.gamma + reward[0])
             self.returns.add((self.discounted - self.returns.mean).reshape(1), 1)
-            self.scaling.unit.assign(maximum(self.returns.variance.sqrt(), self.rewards.unit()))
+            self._publish_unit()
         obs, next_obs = self.features(step.obs), self.features(step.next_obs)
         loss = self.update(step._replace(obs=obs, next_obs=next_obs, reward=reward / self.scaling.unit))
         self.experience.advance()
         return loss
+
+    def _publish_unit(self) -> None:
+        self.scaling.unit.assign(maximum(self.returns.variance.sqrt(), self.rewards.unit()))

@@ -41,10 +41,10 @@ class Priorities(Stateful):
         self._set(rows, zeros(len(rows)))
 
     def revise(self, rows: Tensor, errors: Tensor) -> None:
-        """Set the priorities of `rows` from their temporal-difference errors."""
+        """Set the priorities of `rows` from their temporal-difference errors. Row 0 keeps none."""
         priorities = (ALPHA * (errors.abs() + FLOOR).log()).exp()
         self.highest.assign(maximum(self.highest, priorities.max()))
-        self._set(rows, priorities)
+        self._set(rows, where(rows > 0, priorities, 0))
 
     def sample(self, rng: Generator, size: int) -> tuple[Tensor, Tensor]:
         """Rows [size] drawn in proportion to their priority, and weights [size] of at most 1."""

@@ -25,7 +25,7 @@ _KEPT_WITH_A_POLICY = re.compile(
     r"steps|(other_)?statistics\.(?!.*epoch)|rewards\."
 )  # so that it can be trained further
 _NEVER_NEGATIVE = re.compile(
-    r"steps|updates|episodes|overshoot|exploring_since|critic_warmup|experience\.(first|count|credit|cursor|written|expired)|rewards\..*"
+    r"steps|updates|episodes|overshoot|critic_warmup|demonstrations\.since|experience\.(first|count|credit|cursor|written|expired)|rewards\..*"
     r"|((other_)?statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
 )
 
@@ -51,8 +51,7 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
         "policy_only": policy_only,
         "streams": learner.streams,
         "attributes": learner.edits.changes(),
-        "observation_space": spaces.dump(learner.observations.space, "space.observation", arrays),
-        "action_space": spaces.dump(learner.actions.space, "space.action", arrays),
+        **spaces.dump_both(learner.observations.space, learner.actions.space, arrays),
     }
     return Snapshot(header, arrays)
 
@@ -63,8 +62,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
     if header["custom_network"] != (network is not None):
         made = "with its own network, which is code and isn't stored; pass the same network= again"
         raise UsageError(f"This agent was made {made if network is None else 'without network=; leave it out'}.")
-    observation_space = spaces.parse(header["observation_space"], "space.observation", arrays)
-    action_space = spaces.parse(header["action_space"], "space.action", arrays)
+    observation_space, action_space = spaces.parse_both(header, arrays)
     settings = kind.Settings.of(header["settings"])
     if network is None and kind.__module__.startswith("pocketrl."):
         dense = Observations(observation_space, bool(settings.channels), settings.max_items).groups[0].cell.inputs
@@ -88,6 +86,12 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         if not (np.isfinite(centre) & np.isfinite(radius) & (radius > 0)).all():
             raise ValueError("its actions have no scale")
         box.code(centre, radius)
+    if "demonstrations.reward" in arrays:
+        steps = len(arrays["demonstrations.reward"]) - 1
+        episodes = len(arrays["demonstrations.frames.0"]) - steps
+        if not 0 < episodes <= steps:
+            raise ValueError("its demonstrations' counts don't agree")
+        learner.algorithm.demonstrations = learner.algorithm.make_demonstrations(steps, episodes)
     _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
         learner.adopt_weights()
@@ -115,6 +119,8 @@ def _fill(learner: Learner, arrays: dict[str, Array], policy_only: bool, may_lac
     for name, array in held.items():
         if _NEVER_NEGATIVE.fullmatch(name) and not ((array >= 0) & (array.dtype.kind == "f" or array < LARGEST)).all():
             raise ValueError(f"{name!r} is out of range")
+    if not -LARGEST < held.get("exploring_since", 0) < LARGEST:
+        raise ValueError("'exploring_since' is out of range")
     state = learner.state_dict()
     for name in state.keys() & {"experience.count", "experience.written"}:  # which say how many rows are in use
         state[name].assign(held.get(name, 0))
@@ -136,10 +142,17 @@ def _check_experience(learner: Learner) -> None:
         raise ValueError("its counts don't agree")
     if not all(np.isfinite(array).all() for array in rows.values()):
         raise ValueError("its experience has a NaN or an infinity")
-    if learner.actions.mask_width and len(rows["action"]):
+    _check_actions(learner, rows["action"])
+    if (shown := learner.algorithm.demonstrations) is not None:
+        shown.loaded()
+        _check_actions(learner, shown["action"].data[1:])
+
+
+def _check_actions(learner: Learner, coded: Array) -> None:
+    if learner.actions.mask_width and len(coded):
         try:
             learner.actions.check(
-                learner.actions.decode(Tensor(rows["action"]).astype(np.float32 if learner.actions.box else np.int64)),
+                learner.actions.decode(Tensor(coded).astype(np.float32 if learner.actions.box else np.int64)),
                 None,
             )
         except UsageError:

@@ -64,5 +64,19 @@ def parse(description: Mapping[str, Any], name: str, arrays: Mapping[str, Array]
     raise ValueError(f"unknown kind of space {kind!r}")
 
 
+def dump_both(observation_space: Space[Any], action_space: Space[Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    """A header's fields for a file's two spaces."""
+    return {
+        "observation_space": dump(observation_space, "space.observation", arrays),
+        "action_space": dump(action_space, "space.action", arrays),
+    }
+
+
+def parse_both(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> tuple[Space[Any], Space[Any]]:
+    """The inverse of `dump_both`."""
+    observation_space = parse(header["observation_space"], "space.observation", arrays)
+    return observation_space, parse(header["action_space"], "space.action", arrays)
+
+
 def _dump_all(parts: Any, name: str, arrays: dict[str, Array]) -> list[dict[str, Any]]:
     return [dump(part, f"{name}.{index}", arrays) for index, part in enumerate(parts)]

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from pocketautograd import Generator, Program, concatenate, loop, no_grad, optim
-from pocketautograd.tree import walk
+from pocketautograd import Generator, Tensor, concatenate, no_grad
 from pocketrl.algorithms.base import derived_seed
+from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.states import States
 from pocketrl.learner import Learner
+from pocketrl.loops.cloning import Cloning
 from pocketrl.loops.visits import visited
 from pocketrl.networks.average import blend
-from pocketrl.spaces.scaling import ObservationStatistics
 
 ROUNDS = 3  # of the student's own episodes, so that it learns to mend its own mistakes
-UPDATES, BATCH, LR = 3000, 128, 3e-3  # in each round
+UPDATES, BATCH = 3000, 128  # in each round
 ENTROPY = 0.1  # the bonus that leaves it a little room to explore
-ENTRENCHMENT = 1000  # a good policy meets a narrow range of states, and rescaling to that would undo it
-LOG_STD = -1.5  # of its coded actions
 
 
 def distil(teacher: Learner, student: Learner, env: Any) -> None:
@@ -24,11 +22,7 @@ def distil(teacher: Learner, student: Learner, env: Any) -> None:
     known = policy.members()
     for name in ("scaling", "statistics", "other_statistics", "rewards"):
         blend(ours.members()[name], known[name])
-    for _, statistics in walk(ours.members()):
-        if isinstance(statistics, ObservationStatistics):
-            statistics.entrench(ENTRENCHMENT)
-    if (log_std := getattr(ours, "log_std", None)) is not None:
-        log_std.assign(LOG_STD)
+    ours.start_cloning()
     found = [visited(teacher, env, derived_seed(student.seed, "teacher", x), x) for x in (0, 1)]
     for number in range(ROUNDS + 1):
         features, masks = zip(*found, strict=True)
@@ -42,18 +36,12 @@ def distil(teacher: Learner, student: Learner, env: Any) -> None:
 
 
 def _fit(student: Learner, states: States, actions: Any, number: int) -> None:
-    rng, optimizer = Generator(student.seed, 3 + number), optim.Adam(student.algorithm.network.parameters())
+    rng = Generator(student.seed, 3 + number)
 
-    def update(i: Any) -> None:
+    def loss() -> Tensor:
         rows = rng.integers(len(actions), BATCH)
-        policy: Any = student.algorithm.distribution(*states.rows(rows))
-        optimizer.zero_grad()
-        (-policy.log_prob(actions[rows]).mean() - ENTROPY * policy.entropy().mean()).backward(
-            inputs=optimizer.parameters
-        )
-        optimizer.lr = LR * (1 - i / UPDATES)
-        optimizer.step()
+        batch = DemonstrationBatch(*states.rows(rows), actions[rows])
+        policy: Any = student.algorithm.distribution(batch.obs, batch.mask)
+        return student.algorithm.imitation_loss(batch) - ENTROPY * policy.entropy().mean()  # type: ignore[no-any-return]
 
-    Program(lambda: loop(UPDATES, update), ())()
-    student.adopt_weights()
-    student.edits.accept()
+    Cloning(student, student.algorithm.network.parameters(), loss).anneal(UPDATES)

@@ -147,6 +147,19 @@ class Observations:
 
         return parts(self) == parts(Observations(space, *self._options))
 
+    def repacked(self, rows: Array, source: "Observations") -> Array:
+        """`rows` [..., source.width] of a space that `fits`, in this one's order and with its room for items."""
+        packed, theirs = np.zeros((*rows.shape[:-1], self.width), self.dtype), {x.path: x for x in source.leaves}
+        for leaf in self.leaves:
+            part = rows[..., theirs[leaf.path].start : theirs[leaf.path].stop]
+            if (item := self.items.get(leaf.path)) is not None:
+                if (count := int(part[:, 0].max())) > (room := self._options[1]):
+                    raise UsageError(f"obs{leaf.name} has {count} items, and max_items is {room}; make that larger.")
+                items = item.repacked(part[:, 1:].reshape(len(part), -1, item.width)[:, :room], source.items[leaf.path])
+                part = np.hstack([part[:, :1], items.reshape(len(part), -1)])
+            packed[..., leaf.start : leaf.start + part.shape[-1]] = part
+        return packed
+
     def writer(self, rows: Array) -> Callable[[Any], None]:
         """A function that packs an observation into `rows` [width], or a batch of them into `rows` [n, width]."""
         views = [
