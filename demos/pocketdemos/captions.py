@@ -58,6 +58,11 @@ def ending(game: Game) -> str:
     return "Lost its balance" if isinstance(game.world, CartPole) else "The end"
 
 
+def moves(count: int) -> str:
+    """So many of them."""
+    return f"{count:,} move{'s' * (count != 1)}"
+
+
 def brief(number: float) -> str:
     """A count in a few characters: 950, 12.3k, 4.56M."""
     rounded = float(f"{number:.3g}")

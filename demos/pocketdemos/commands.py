@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,7 +20,9 @@ from pocketrl.cli.options import (
     Temperature,
     choose_env,
     env_arguments,
+    env_flags,
     load_agent,
+    own_name,
 )
 from pocketrl.errors import UsageError, unknown
 
@@ -109,7 +112,7 @@ def demo(
         with console.status("Compiling the agent and its world"):
             lesson = Lesson(simulator, agent, seed or 0, steps)
         run_terminal(lesson, console, seconds)
-        flags = [word for pair in env_arg or [] for word in ("--env-arg", pair)] + ["--agent", agent] * bool(agent)
+        flags = env_flags(env_arg) + ["--agent", agent] * bool(agent)
         print(f"To train one and keep it: {command_line('train', name, *flags)}")
     else:
         with closing(Window(name, arguments, agent, seed or 0, steps)) as window:
@@ -117,7 +120,7 @@ def demo(
 
 
 def play(
-    file: Path,
+    file: str,
     /,
     *,
     episodes: Count | None = None,
@@ -129,13 +132,15 @@ def play(
     temperature: Temperature = 0,
     terminal: Switch = False,
     record: Gif = None,
+    keyboard: Annotated[Path | None, Parameter(metavar="OUT")] = None,
+    keys: Annotated[str | None, Parameter(metavar="KEY,KEY")] = None,
 ) -> None:
-    """Watch a saved agent play, in any environment that renders.
+    """Watch a saved agent play, in any environment that renders; or play yourself, for an agent to imitate.
 
     Parameters
     ----------
     file
-        A saved agent.
+        A saved agent or, with --keyboard, an environment.
     episodes
         How many to play. By default, until the window is closed; with no window, one.
     seed
@@ -144,10 +149,21 @@ def play(
         Show it in the terminal. That is automatic with no display.
     record
         Write a GIF in place of opening a window. Needs no display.
+    keyboard
+        Play yourself, and save the recording under this name, or a new one if that is taken.
+    keys
+        With --keyboard: a key for each action, such as none,left,up,right, or two for each number of a Box.
     """
     if episodes == 0:
         raise UsageError("--episodes must be at least 1, not 0.")
     _refuse({"--terminal": terminal and record}, "--record")
+    if keyboard is not None:
+        watching = {"--terminal": terminal, "--record": record, "--temperature": temperature, "--agent": agent}
+        _refuse(watching | {"--env": env, "--network": network}, "--keyboard")
+        _demonstrate(file, env_arg, seed, episodes, keyboard, keys)
+        return
+    if keys is not None:
+        raise UsageError("--keys goes with --keyboard OUT, which records your own play.")
 
     from rich.console import Console
 
@@ -157,7 +173,7 @@ def play(
     from pocketrl.loops.attachment import require_fit
 
     recorder = None if record is None else Recorder(record)
-    loaded = load_agent(file, network, agent)
+    loaded = load_agent(Path(file), network, agent)
     place = "gif" if recorder else "terminal" if terminal or not has_display() else "window"
     with closing(_rendering(*choose_env(loaded, env, env_arg), place)) as made:
         require_fit(loaded.learner, made)
@@ -173,6 +189,40 @@ def play(
             (showing.show_in_window if ours else showing.show_unseen)(show)
     if returns := show.game.returns:
         print(f"Mean return {sum(returns) / len(returns):.2f} over {len(returns)} episode{'s' * (len(returns) > 1)}.")
+
+
+def _demonstrate(
+    name: str, env_arg: list[str] | None, seed: int | None, episodes: int | None, out: Path, keys: str | None
+) -> None:
+    """Record a person. What they have played is saved however it ends."""
+    from pocketdemos.demonstrating import Demonstrating
+    from pocketdemos.screen import has_display
+    from pocketdemos.showing import show_in_window
+    from pocketrl.cli.outputs import claim, saving
+    from pocketrl.cli.start import command_line
+    from pocketrl.files.atomic import writable
+
+    if name.endswith(".safetensors"):
+        raise UsageError(f"With --keyboard, name the environment to play, such as snake, not {name}.")
+    if out.suffix != ".safetensors":
+        raise UsageError(f"--keyboard takes the name of the recording, which must end in .safetensors, not {out}.")
+    with closing(_rendering(own_name(name), env_arguments(env_arg), "keyboard game")) as made:
+        show = Demonstrating(made, seed, episodes, keys)
+        if not has_display():
+            raise UsageError("--keyboard needs a display; without one, record in your own loop with Recording.")
+        writable((stem := out.expanduser().with_suffix("")).with_name(secrets.token_hex(8)))
+        try:
+            show_in_window(show)
+        finally:
+            if len(recording := show.recording):
+                with saving(file := claim(stem, out.suffix)):
+                    recording.save(file)
+                print(
+                    f"Saved {len(recording):,} moves, with a mean return of {recording.returns.mean():.2f}, to {file}\n"
+                )
+                print(f"  Teach an agent:  {command_line('imitate', file, '--env', name, *env_flags(env_arg))}")
+            else:
+                print("You made no move, so nothing was saved.")
 
 
 def _rendering(name: str, arguments: dict[str, Any], place: str) -> gymnasium.Env[Any, Any]:
@@ -192,7 +242,7 @@ def _rendering(name: str, arguments: dict[str, Any], place: str) -> gymnasium.En
         if describe(made.simulator) or place != "terminal":
             return SimulatorEnv(made.simulator, "rgb_array")
     else:
-        for mode in {"gif": ["rgb_array"], "terminal": ["ansi"], "window": ["rgb_array", "human"]}[place]:
+        for mode in {"terminal": ["ansi"], "window": ["rgb_array", "human"]}.get(place, ["rgb_array"]):
             if made.render_mode == mode:
                 return made
             if mode in modes:

@@ -1,6 +1,7 @@
 """The episode on screen, played at a pace that the eye can follow."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from pocketenvs import SimulatorEnv, Snake
 from pocketenvs.nesting import listed
 from pocketrl.agent import Agent
 from pocketrl.loops.episodes import Performance
+from pocketrl.recording import Recording
 
 REST = 5  # moves' worth of time for which an ending stays on screen
 MIN_REST = 0.35  # seconds
@@ -105,6 +107,13 @@ class Game:
         if self.ended:
             self.returns.append(self.total)
         return float(reward)
+
+    def demonstrate(self, action: Any, recording: Recording) -> None:
+        """Make a move, and add it to `recording`."""
+        obs, mask = deepcopy((self.obs, self.mask))  # which the game may change in place
+        reward = self.move(action)
+        ending: dict[str, Any] = {"terminated": self.terminated, "truncated": self.truncated}
+        recording.add(obs, action, reward, self.obs, **ending, mask=mask, next_mask=self.mask)
 
     def run(self, seconds: float, rate: float, take_turn: Callable[[], bool]) -> None:
         """Let time pass at `rate` moves a second. `take_turn` makes a move, or returns False to go on waiting."""

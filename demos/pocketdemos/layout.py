@@ -26,7 +26,7 @@ KEYS = {
     "Space": "pause",
     "N": "step",
     "1–4": "speed",
-    "Arrows": "take over",
+    "Arrows": "teach it",
     "R": "restart",
     "E": "seed",
     "S": "save",
@@ -52,7 +52,7 @@ class Layout:
         """Draw one frame on a surface that still holds the last."""
         window, canvas = self.window, window_canvas(SIZE, surface)
         exhibit, whole = window.exhibit, canvas.area
-        scene = (exhibit, window.world, surface, surface.get_size())
+        scene = (exhibit, window.world, window.waiting_for, surface, surface.get_size())
         self._frames = self._frames + 1 if scene[0] is self._scene[0] else 1  # in step with the exhibit's own count
         everything, self._scene = everything or scene != self._scene, scene
         middle = Area(GAP + 4, 58, whole.width - 2 * GAP - 8, whole.height - 58 - 86)
@@ -141,10 +141,9 @@ class Layout:
         x, y = area.centre
         if everything:
             panel(canvas, area)
-            canvas.text("Compiling the agent and its world to native code", (x, y + 10), 17, INK, "center", bold=True)
-            canvas.text(
-                "It starts from random weights. The code is cached for next time.", (x, y + 38), 13, MUTED, "center"
-            )
+            heading, line = self.window.waiting_for
+            canvas.text(heading, (x, y + 10), 17, INK, "center", bold=True)
+            canvas.text(line, (x, y + 38), 13, MUTED, "center")
         canvas.box(Area(x, y - 50, 0, 0).inset(-34), PANEL)
         for i in range(12):
             angle, age = i * math.tau / 12, (i / 12 - time.monotonic()) % 1
@@ -152,7 +151,8 @@ class Layout:
 
     def _draw_game(self, canvas: Canvas, area: Area, exhibit: Exhibit) -> None:
         window, lesson = self.window, exhibit.lesson
-        player = "You are playing" if lesson.person else f"{lesson.agent.name.upper()} is playing"
+        teaching = f"You are teaching it: {captions.moves(len(lesson.moves))}"
+        player = teaching if lesson.person else f"{lesson.agent.name.upper()} is playing"
         inside = panel(canvas, area, player, captions.standing(lesson.game))
         room = canvas.part(inside._replace(height=inside.height - 50))
         window.stage, window.game_rect = stage(lesson.world, exhibit.room(room)), canvas.rect(exhibit.room(room).area)
@@ -186,7 +186,7 @@ class Layout:
 
 def _explanation(lesson: Lesson) -> str:
     if lesson.person:
-        return "Steer with the arrow keys. Enter hands the game back."
+        return "Steer with the arrow keys. Enter has it learn your moves, and hands the game back."
     if lesson.speed is EVERY_MOVE:
         return "It learns from the moves that you see, and from nothing else."
     return "It trains out of sight, faster than the eye; its latest weights play this game."

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pocketdemos import captions
 from pocketdemos.curve import Curve
 from pocketdemos.game import Game, Thought
-from pocketenvs import CartPole, GridWorld, Pendulum, Simulator, SimulatorEnv, Snake
+from pocketdemos.keyboard import PERSON_RATES, Keyboard
+from pocketenvs import CartPole, Pendulum, Simulator, SimulatorEnv, Snake
 from pocketrl.agents import make_agent
 from pocketrl.algorithms import ReplaySettings
 from pocketrl.errors import Diverged
+from pocketrl.recording import Recording
 
 SECONDS = 20.0
 """The paced speed spreads a preset's steps over about this long."""
@@ -20,8 +23,7 @@ SETTLED = 0.15
 """Below this epsilon, the game on show makes no random moves."""
 
 BLOWN_UP = "The weights blew up. Restart, and keep the learning rate lower."
-PERSON_RATES = {GridWorld: 15, Snake: 7, CartPole: 12, Pendulum: 15}
-"""Moves a second when a person plays."""
+TEACHING_SECONDS = 2.0  # at most, for learning from a person's moves
 
 MEMORIES = {CartPole: 50_000, Pendulum: 10_000}
 """Length and gravity change under the agent unseen, so replay is kept short enough to turn over."""
@@ -60,14 +62,17 @@ class Lesson:
         self.returns, self.losses, self.epsilons = Curve(), Curve(), Curve()
         self.marks: list[tuple[int, str]] = []
         self.speed = PACED
-        self.person: Callable[[], Any] | None = None
-        """While a person plays: gives their move, or None to wait."""
+        self.person: Keyboard | None = None  # while one plays
+        self._forget_moves()
         self.trouble = ""
         self._rng = np.random.default_rng(seed)
         self._stale = True
         self._owed, self._since = 0.0, 0
         self._pulse: deque[tuple[float, int]] = deque([(0.0, 0)], maxlen=40)
-        self._compile(seed)
+        self._compile()
+        self._thought = Thought(self.agent, self.game.obs, None)
+        self.game.move(self._thought.action)
+        self.game = Game(self.game.env, seed)
 
     @property
     def thought(self) -> Thought:
@@ -100,9 +105,23 @@ class Lesson:
         """Change the speed."""
         self.speed, self._stale = speed, True
 
-    def set_person(self, person: Callable[[], Any] | None) -> None:
+    def set_person(self, person: Keyboard | None) -> None:
         """Hand the game on show to a person, or with None back to the agent."""
         self.person, self._stale = person, True
+
+    def imitate(self) -> str:
+        """Learn the person's `moves`, which compiles, and say what came of it."""
+        moves, before = self.moves, self._missed / len(self.moves)
+        self._forget_moves()
+        try:
+            after = self.agent.imitate(moves, seconds=TEACHING_SECONDS).error
+        except Diverged:
+            self.trouble = BLOWN_UP
+            return BLOWN_UP
+        self._compile()
+        self.changed("your moves")
+        errors = f"Its error on your play was {before:.0%}, and is now {after:.0%}."
+        return f"It learned your {captions.moves(len(moves))}. {errors}"
 
     @property
     def exploration(self) -> float:
@@ -149,6 +168,7 @@ class Lesson:
         self._stale = True
         if relearn:
             self.agent.explore_again()
+            self._forget_moves()
             self._since = self.agent.steps - self.budget // 25  # The slowest third of the show is skipped this time.
         if what:
             recent = self.agent.steps * 0.97
@@ -186,25 +206,37 @@ class Lesson:
 
     def _take_turn(self, learn: bool = False) -> bool:
         game, obs = self.game, self.game.obs
-        action = self.thought.action if self.person is None else self.person()
+        action = self.thought.action if self.person is None else self.person.move(game)
         if action is None or self.trouble:
             self._stale = True  # Training goes on while a person thinks.
             return False
+        if self.person is not None:
+            self._demonstrate(action)
+            return True
         reward = game.move(action)
         self._stale = True
-        if (learn or self.speed is EVERY_MOVE) and self.person is None:
+        if learn or self.speed is EVERY_MOVE:
             ending = {"terminated": game.terminated, "truncated": game.truncated}
             self._learn(lambda: self.agent.observe(obs, action, reward, game.obs, **ending))
             if game.ended:
                 self.returns.add(self.agent.steps, game.total)
         return True
 
-    def _compile(self, seed: int) -> None:
+    def _demonstrate(self, action: Any) -> None:
+        space: Any = self.world.action_space
+        best = self.thought.best
+        self._missed += best != action if np.isscalar(best) else np.mean(abs(best - action) / (space.high - space.low))
+        self.game.demonstrate(action, self.moves)
+        self._stale = True
+
+    def _forget_moves(self) -> None:
+        self.moves = Recording(self.world.observation_space, self.world.action_space)
+        """A person's, that the agent has yet to learn."""
+        self._missed = 0.0  # the agent's error on them, in all
+
+    def _compile(self) -> None:
         """Run everything once, so that no frame has to wait for the compiler."""
         self.agent.network  # noqa: B018  # The window draws it, and an agent that hands it out compiles again.
         self.agent.compile(self.world)
         self.agent.compile()
         self.progress = self.agent.progress()
-        self._thought = Thought(self.agent, self.game.obs, None)
-        self.game.move(self._thought.action)
-        self.game = Game(self.game.env, seed)

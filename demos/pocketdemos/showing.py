@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
@@ -95,12 +95,9 @@ class Showing:
         whole = Area(14, 14, canvas.area.width - 28, canvas.area.height - 56)
         left = whole._replace(width=whole.width - 412)
         title = f"{self.agent.name.upper()}, episode {len(game.returns) + (not game.ended)}"
-        room = canvas.part(panel(canvas, left, title, captions.standing(game)))
-        if game.world is not None:
-            draw(game.world, room, game.now, game.before, game.blend)
-        else:
-            self._draw_rendering(room)
-        banner(room, captions.ending(game) if game.blend == 1 else "")
+        if self._picture is None and game.world is None:
+            self._picture = picture_of(game)
+        draw_game(canvas, left, title, game, self._picture)
         move = Area(left.right + 12, whole.y, 400, 230)
         draw_move(canvas, move, self.agent, game, self.thought)
         draw_network(canvas, Area(move.x, move.bottom + 12, 400, whole.height - 242), self.agent, game, self.thought)
@@ -115,14 +112,6 @@ class Showing:
         return game_panel(
             game, sketch(game, width - 2, height - 2) if bundled else Text.from_ansi(str(game.env.render()))
         )
-
-    def _draw_rendering(self, canvas: Canvas) -> None:
-        if self._picture is None:
-            self._picture = pygame.surfarray.make_surface(np.asarray(self.game.env.render())[..., :3].swapaxes(0, 1))
-        area = Area(0, 0, *self._picture.get_size())
-        rect = canvas.fit(area).rect(area)
-        resize = pygame.transform.scale if rect.width > 2 * area.width else pygame.transform.smoothscale
-        canvas.surface.blit(resize(self._picture, rect.size), rect)
 
     def _think(self) -> None:
         obs, mask = self.game.obs, self.game.mask
@@ -143,7 +132,38 @@ class Showing:
         return True
 
 
-def show_in_window(showing: Showing) -> None:
+class Show(Protocol):
+    """What a window can run."""
+
+    open: bool
+
+    @property
+    def finished(self) -> bool: ...
+    def handle(self, event: pygame.event.Event) -> None: ...
+    def draw(self, surface: pygame.Surface) -> None: ...
+    def advance(self, seconds: float) -> None: ...
+
+
+def picture_of(game: Game) -> pygame.Surface:
+    """What a Gymnasium environment renders."""
+    return pygame.surfarray.make_surface(np.asarray(game.env.render())[..., :3].swapaxes(0, 1))
+
+
+def draw_game(canvas: Canvas, area: Area, title: str, game: Game, picture: pygame.Surface | None) -> Canvas:
+    """Draw a panel with a simulator's world, or else with `picture`. Return the room inside it."""
+    room = canvas.part(panel(canvas, area, title, captions.standing(game)))
+    if game.world is not None:
+        draw(game.world, room, game.now, game.before, game.blend)
+    elif picture is not None:
+        whole = Area(0, 0, *picture.get_size())
+        rect = room.fit(whole).rect(whole)
+        resize = pygame.transform.scale if rect.width > 2 * whole.width else pygame.transform.smoothscale
+        room.surface.blit(resize(picture, rect.size), rect)
+    banner(room, captions.ending(game) if game.blend == 1 else "")
+    return room
+
+
+def show_in_window(showing: Show) -> None:
     """Play until the episodes are over or the window is closed."""
     with open_window("pocketrl play", SIZE):
         last = time.perf_counter()

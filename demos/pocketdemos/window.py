@@ -7,8 +7,9 @@ from typing import Any
 
 import pygame
 
+from pocketdemos import captions
 from pocketdemos.exhibits import EXHIBITS, Exhibit
-from pocketdemos.exhibits.base import ARROWS
+from pocketdemos.keyboard import Keyboard
 from pocketdemos.lesson import PACED, SPEEDS, Lesson, Speed
 from pocketdemos.screen import wants_to_quit
 from pocketdemos.widgets import Controls
@@ -18,6 +19,10 @@ from pocketrl.cli.outputs import destination, save
 
 MESSAGE_SECONDS = 4.0
 SEED_DIGITS = 9
+COMPILING = (
+    "Compiling the agent and its world to native code",
+    "It starts from random weights. The code is cached for next time.",
+)
 
 
 class Window:
@@ -31,13 +36,15 @@ class Window:
         self.speed: Speed = PACED
         self.open, self.paused = True, False
         self.typed_seed: str | None = None
-        self.controls = Controls()
+        self.controls, self.keyboard = Controls(), Keyboard()
+        self.waiting_for = COMPILING  # a heading and a line, shown while there is no exhibit
         self.exhibit: Exhibit | None = None
         self.stage: Canvas | None = None
         """Where the game was last drawn, in the world's units."""
         self.game_rect = pygame.Rect(0, 0, 0, 0)
         self._dragging = False
         self._message, self._message_until = "", 0.0
+        self._report: tuple[str, Exhibit | None] = "", None  # of the latest teaching
         self._builder = ThreadPoolExecutor(1)
         self._building: Future[Exhibit] | None = None
         self.restart()
@@ -54,9 +61,9 @@ class Window:
         """The agents that can learn the present world."""
         return ["sac" if self.world == "pendulum" else "dqn", "ppo", "reinforce", "stream"]
 
-    def say(self, message: str) -> None:
+    def say(self, message: str, seconds: float = MESSAGE_SECONDS) -> None:
         """Show a message for a few seconds."""
-        self._message, self._message_until = message, time.monotonic() + MESSAGE_SECONDS
+        self._message, self._message_until = message, time.monotonic() + seconds
 
     def restart(self, **arguments: Any) -> None:
         """Start again from random weights, in the world as it now stands but for `arguments`."""
@@ -68,7 +75,26 @@ class Window:
         def build() -> Exhibit:
             return EXHIBITS[name](Lesson(world, agent, seed, self.steps), self.say, self.restart)
 
-        self._building = self._builder.submit(build)
+        self._building, self.waiting_for = self._builder.submit(build), COMPILING
+
+    def hand_back(self) -> None:
+        """Give the game back to the agent, once it has learned from the person's moves."""
+        if (exhibit := self.exhibit) is None:
+            return
+        exhibit.lesson.set_person(None)
+        if not (count := len(exhibit.lesson.moves)):
+            return
+
+        def teach() -> Exhibit:
+            self._report = exhibit.lesson.imitate(), exhibit
+            return exhibit
+
+        self._leave()
+        self._building = self._builder.submit(teach)
+        self.waiting_for = (
+            f"Learning from your {captions.moves(count)}",
+            "It copies them, and then trains on from there.",
+        )
 
     def choose_world(self, name: str) -> None:
         """Switch to a world, with the agent that suits it best."""
@@ -123,6 +149,9 @@ class Window:
             self.exhibit, self._building = self._building.result(), None
             self.agent = self.exhibit.lesson.agent.name
             self.exhibit.lesson.set_speed(self.speed)
+            (report, taught), self._report = self._report, ("", None)
+            if taught is self.exhibit:
+                self.say(report, 2 * MESSAGE_SECONDS)
         assert self.exhibit is not None
         return self.exhibit
 
@@ -144,10 +173,10 @@ class Window:
             self._type_seed(event, self.typed_seed)
         elif wants_to_quit(event):
             self.open = False
+        elif self.keyboard.handle(event):
+            self._take_over()
         elif event.type == pygame.KEYDOWN:
             self._press(event.key)
-        elif event.type == pygame.KEYUP and event.key in ARROWS and self.exhibit:
-            self.exhibit.held.discard(ARROWS.index(event.key))
         elif not self.controls.handle(event):
             self._point(event)
 
@@ -168,15 +197,17 @@ class Window:
             actions[key]()
         elif 0 <= key - pygame.K_1 < len(SPEEDS):
             self.choose_speed(SPEEDS[key - pygame.K_1])
-        elif self.exhibit and key in ARROWS:
-            self.exhibit.pressed = [*self.exhibit.pressed[-2:], ARROWS.index(key)]
-            self.exhibit.held.add(ARROWS.index(key))
-            self.exhibit.lesson.set_person(self.exhibit.person_move)
-            self.paused = False
-        elif self.exhibit and key in (pygame.K_RETURN, pygame.K_KP_ENTER):
-            self.exhibit.lesson.set_person(None)
+        elif key in (pygame.K_RETURN, pygame.K_KP_ENTER):
+            self.hand_back()
         elif self.exhibit:
             self.exhibit.key(key)
+
+    def _take_over(self) -> None:
+        if self.exhibit:
+            self.exhibit.lesson.set_person(self.keyboard)
+            self.paused = False
+        else:
+            self.keyboard.pressed.clear()
 
     def _type_seed(self, event: pygame.event.Event, typed: str) -> None:
         letter = getattr(event, "unicode", "") or pygame.key.name(event.key)
@@ -210,4 +241,5 @@ class Window:
         if self._building is not None:
             self._building.cancel()
         self.controls.release()
+        self.keyboard.pressed.clear()
         self.exhibit, self.stage, self.paused = None, None, False

@@ -170,6 +170,19 @@ def test_the_arrow_keys_take_over_and_enter_hands_back():
     assert game.moves > 3
 
 
+def test_taking_over_teaches_the_agent():
+    person = Person("gridworld", layout="S..\n..G")
+    person.press(pygame.K_1, pygame.K_DOWN, pygame.K_RIGHT, pygame.K_RIGHT)
+    person.frame(0.21)
+    route = [[0, 0], [1, 0], [1, 1]]
+    missed = np.mean(person.lesson.agent.batch_policy(route) != [2, 1, 1])
+    person.press(pygame.K_RETURN)
+    assert person.lesson.agent.batch_policy(route).tolist() == [2, 1, 1]
+    assert missed > 0
+    assert person.window.message == f"It learned your 3 moves. Its error on your play was {missed:.0%}, and is now 0%."
+    assert (person.lesson.person, person.lesson.marks, len(person.lesson.moves)) == (None, [(0, "your moves")], 0)
+
+
 def test_a_person_steers_the_snake_by_the_compass_and_cannot_reverse():
     person = Person("snake")
     for key, heading in [(pygame.K_LEFT, 1), (pygame.K_UP, 0), (pygame.K_LEFT, 3), (pygame.K_DOWN, 2)]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from pocketrl import DQN, PPO, REINFORCE, SAC, CheckpointError, StreamAC, UsageError
+from pocketrl import DQN, PPO, REINFORCE, SAC, CheckpointError, Recording, StreamAC, UsageError
 
 SENSORS = Box(-np.inf, np.inf, (3,))
 REPLAY = {"buffer_size": 24, "batch_size": 8, "warmup": 6, "train_every": 3}
@@ -112,6 +112,24 @@ def test_the_c_learner_follows_the_python_one(name, learners):
         np.testing.assert_allclose(best, np.ravel(twin.policy(obs, mask=mask)), atol=1e-4)
         np.testing.assert_allclose(frozen, np.ravel(agent.policy(obs, mask=mask)), atol=1e-4)
     assert brain.check(state) == 0
+
+
+@pytest.mark.parametrize(("name", "memory"), [("dqn", {"frames": 2}), ("ppo", {"recurrent": True, "sequence_steps": 4})])
+def test_the_c_learner_keeps_the_demonstrations(name, memory, build, tmp_path):
+    kind, action_space, settings = CASES[name]
+    agent, recording = kind(SENSORS, action_space, hidden=(8,), **settings, **memory), Recording(SENSORS, action_space)
+    action_space.seed(0)
+    for obs, _, reward, next_obs, _, terminated, truncated in experience(agent, 12, seed=0):
+        recording.add(obs, action_space.sample(), reward, next_obs, terminated=terminated, truncated=truncated)
+    agent.imitate(recording, seconds=0)
+    brain, twin = build(agent.export(tmp_path / "brain.c", learner=True)), agent.rebuilt()
+    assert "12 recorded steps" in str(brain.exported)
+    state, steps = brain.new_state(), list(experience(agent, 24, seed=1))
+    expected = [np.ravel(live(twin, step)) for step in steps]
+    np.testing.assert_allclose(drive(brain, state, agent, steps), expected)
+    back = agent.imported(state.tobytes())
+    assert back.updates == twin.updates > 0
+    np.testing.assert_allclose(back.network.layers[0].weight.data, twin.network.layers[0].weight.data, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,17 +1,12 @@
 """The part that every exhibit shares."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
-
-import pygame
+from typing import ClassVar
 
 from pocketdemos.lesson import Lesson
 from pocketdemos.widgets import Controls
 from pocketenvs.drawing import Area, Canvas, draw
 from pocketenvs.drawing.canvas import Point
-
-ARROWS = (pygame.K_UP, pygame.K_RIGHT, pygame.K_DOWN, pygame.K_LEFT)
-"""In the order in which the worlds count directions."""
 
 
 class Exhibit:
@@ -22,9 +17,6 @@ class Exhibit:
 
     def __init__(self, lesson: Lesson, say: Callable[[str], None], rebuild: Callable[..., None]) -> None:
         self.lesson, self.game, self.say, self.rebuild = lesson, lesson.game, say, rebuild
-        self.pressed: list[int] = []
-        """Directions pressed and not yet used, oldest first."""
-        self.held: set[int] = set()
 
     def room(self, canvas: Canvas) -> Canvas:
         """Return the part of the exhibit's canvas in which the world itself is drawn."""
@@ -45,7 +37,3 @@ class Exhibit:
 
     def key(self, key: int) -> None:
         """Answer a key that the window has no use for."""
-
-    def person_move(self) -> Any:
-        """Return the action that the arrow keys ask for, or None to wait."""
-        raise NotImplementedError

@@ -95,9 +95,6 @@ class GridWorldExhibit(Exhibit):
     def key(self, key: int) -> None:
         self.tool = TOOL_KEYS.get(key, self.tool)
 
-    def person_move(self) -> int | None:
-        return self.pressed.pop(0) if self.pressed else None
-
     def _draw_map(self, board: Canvas) -> None:
         cells = self.survey.floor()
         draw_map(self.world, board, {cell: heat(self.survey.values[cell]) for cell in cells})

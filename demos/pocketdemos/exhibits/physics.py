@@ -5,8 +5,6 @@ import time
 from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
-
 from pocketautograd import Tensor
 from pocketdemos.exhibits.base import Exhibit
 from pocketdemos.exhibits.phase import PhaseMap
@@ -16,9 +14,8 @@ from pocketenvs.colours import INK, MUTED, PANEL, VIOLET, mix
 from pocketenvs.drawing import Area, Canvas
 from pocketenvs.drawing.canvas import Point
 from pocketenvs.drawing.scenes import stage
-from pocketenvs.worlds.pendulum import MAX_SPIN, MAX_TORQUE
+from pocketenvs.worlds.pendulum import MAX_SPIN
 
-RIGHT, LEFT = 1, 3
 GUST_SECONDS = 0.4
 MAP_HEIGHT = 170
 
@@ -93,25 +90,12 @@ class PhysicsExhibit(Exhibit):
         """The way the tip moves as the angle grows."""
         return math.cos(self.game.now["angle"]), math.sin(self.game.now["angle"])
 
-    def _lean(self) -> int:
-        """−1 for left, 1 for right, 0 for neither or both. A tap between two moves counts."""
-        keys = self.held | set(self.pressed)
-        self.pressed.clear()
-        return (RIGHT in keys) - (LEFT in keys)
-
 
 class CartPoleExhibit(PhysicsExhibit):
     lengths = 0.15, 1.5
     push = 0.6
 
-    def person_move(self) -> int:
-        lean = self._lean()
-        return int(lean > 0) if lean else self.game.moves % 2  # It must push, so no key means both ways in turn.
-
 
 class PendulumExhibit(PhysicsExhibit):
     lengths = 0.5, 1.6
     push = 2.5
-
-    def person_move(self) -> np.ndarray:
-        return np.array([MAX_TORQUE * self._lean()], np.float32)

@@ -55,13 +55,6 @@ class SnakeExhibit(Exhibit):
             views = list(FEATURES)
             self.rebuild(view=views[(views.index(self.world.view) + 1) % len(views)])
 
-    def person_move(self) -> int:
-        while self.pressed:
-            turn = (self.pressed.pop(0) - int(self.game.now["heading"])) % 4
-            if turn in TURNS[1:]:
-                return TURNS.index(turn)
-        return 0
-
     def _draw_senses(self, board: Canvas) -> None:
         """All of it is read from the observation, so it is just what the agent gets."""
         senses = dict(zip(FEATURES[self.world.view], self.game.obs, strict=True))

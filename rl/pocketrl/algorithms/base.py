@@ -163,10 +163,8 @@ class Algorithm(Stateful):
         """
         acting = any(x is self.network.parameters()[0] for x in optimizer.parameters)
         if acting and (shown := self.demonstrations) is not None:
-            halvings = (self.steps - shown.since) / self.settings.imitation_halflife
-            weight = where(shown.in_use & (halvings < FADED), self.settings.imitation_weight * 0.5**halvings, 0)
             rows = self.draw_demonstrations(shown, self.rng, shown.capacity)
-            loss = loss + weight.astype(np.float32) * self.imitation_loss(self.demonstrated(shown, rows))
+            loss = loss + self.imitation_weight(shown) * self.imitation_loss(self.demonstrated(shown, rows))
         settings, sound = self.settings, loss.isfinite()
         optimizer.zero_grad()
         if loss.requires_grad or any(parameter.requires_grad for parameter in optimizer.parameters):
@@ -184,6 +182,11 @@ class Algorithm(Stateful):
         rate: Tensor = self.settings.lr * where(halflife > 0, maximum(halflife / (halflife + self.steps), LR_FLOOR), 1)
         # A trained actor would run after a new critic's errors faster than the critic can mend them.
         return rate * where(self.updates < warmup, self.updates / warmup, 1) ** 3 if acting else rate
+
+    def imitation_weight(self, shown: Demonstrations) -> Tensor:
+        """By the settings `imitation_weight` and `imitation_halflife`."""
+        halvings = ((self.steps - shown.since) / self.settings.imitation_halflife).astype(np.float32)
+        return where(shown.in_use & (halvings < FADED), self.settings.imitation_weight * 0.5**halvings, 0)
 
     def exploration_decay(self) -> Tensor:
         """Falls from 1 to 0 over the setting `explore_steps`."""
@@ -208,7 +211,8 @@ class Algorithm(Stateful):
             restart = (shown["age"][rows] == 0) | (arange(len(rows)).unsqueeze(1) == 0)
             obs = self.features(shown.observations("obs", flat), shown["state"][flat], restart)
             shown["state"][shown["link"][flat]] = obs.detach()[:, -self.core.units :]
-        return DemonstrationBatch(obs, shown["mask"][flat] if self.actions.mask_width else None, shown["action"][flat])
+        mask = shown["mask"][flat] if self.actions.mask_width else None
+        return DemonstrationBatch(obs, mask, shown["action"][flat], shown.typical_return)
 
     # What `OffPolicy` and `OnPolicy` write
 

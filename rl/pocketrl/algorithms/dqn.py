@@ -17,8 +17,8 @@ from pocketrl.spaces.observations import Observations
 # Errors beyond this many typical rewards pull no harder. A lower bound, here or on the gradient's length, makes light
 # of the rare ending that costs a whole return, and a solved task is then lost again and again.
 HUBER = 100.0
-MARGIN = 0.8  # typical rewards, by which a demonstrated action is to beat the others
-RETURNS_WEIGHT = 0.1  # beside the margin, since one episode's return is a noisy target
+MARGIN = 0.1  # typical returns, by which a demonstrated action is to beat the others
+RETURNS_WEIGHT = 0.5  # beside the margin, since one episode's return is a noisy target
 FOR_IMAGES = {
     "batch_size": 32,
     "train_every": 4,
@@ -38,6 +38,7 @@ class DQNSettings(ReplaySettings):
     max_grad_norm: float = 1000.0
     train_every: int = 2
     n_step: int = 3
+    imitation_weight: float = 0.1
     explore_steps: int = setting(20_000, "Steps over which epsilon falls from 1 to epsilon_end.", live=True)
     epsilon_end: float = setting(0.02, "The share of random actions from then on.", high=1, live=True)
     target_every: int = setting(100, "Updates between copies to the target network.", 1, live=True)
@@ -87,12 +88,14 @@ class DQNAlgorithm(OffPolicy):
     def imitation_loss(self, batch: DemonstrationBatch) -> Tensor:
         """The large-margin loss of DQfD (Hester et al., 2018)."""
         q = self.q(self.network, batch.obs)
-        rivals = where(batch.action.unsqueeze(1) == arange(self.actions.outputs), q, q + MARGIN).masked(batch.mask)
+        taken = batch.action.unsqueeze(1) == arange(self.actions.outputs)
+        rivals = where(taken, q, q + MARGIN * batch.typical_return).masked(batch.mask)
         return (rivals.max(axis=1) - q.pick(batch.action)).mean()
 
     def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
         value = self.q(self.network, batch.obs).pick(batch.action)
-        return self.imitation_loss(batch) + RETURNS_WEIGHT * nn.huber(value, returns / self.scaling.unit)
+        error = nn.mse(value, returns / self.scaling.unit) / batch.typical_return
+        return self.imitation_loss(batch) + RETURNS_WEIGHT * error
 
     def distribution(self, obs: Tensor, mask: Tensor | None) -> Categorical:
         return Categorical(self.q(self.network, obs).masked(mask))

@@ -6,6 +6,7 @@ from typing import Any
 from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
 from pocketrl.algorithms.base import CRITIC_WARMUP, IMITATION_HALFLIFE, IMITATION_WEIGHT, Algorithm
+from pocketrl.experience.demonstrations import Demonstrations
 from pocketrl.experience.frames import FrameReplay
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
 from pocketrl.experience.table import Packing, row_bytes, transition_columns
@@ -90,6 +91,10 @@ class OffPolicy(Algorithm):
 
     def start_new_critic(self) -> None:
         self.critic_warmup.assign(CRITIC_WARMUP * (self.actions.box is not None))
+
+    def imitation_weight(self, shown: Demonstrations) -> Tensor:
+        """In proportion to the values that it is weighed against, as in TD3+BC (Fujimoto and Gu, 2021)."""
+        return super().imitation_weight(shown) * shown.typical_return
 
     def due(self) -> Tensor:
         owed: Tensor = self.experience.credit // self.settings.train_every

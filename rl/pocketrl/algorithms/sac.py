@@ -20,6 +20,7 @@ from pocketrl.spaces.observations import Observations
 
 LOG_STD = (-10.0, 2.0)
 FIRST_NOISE = 2.0  # the pink noise's deviation, before the tanh
+CLONED_TEMPERATURE = 0.01  # of the usual first one, whose bonus for dawdling would outweigh a rare reward
 FEW_JOINTS = 6  # with more, old actions stray so far from the policy that the rewards of several steps mislead
 SMALL_TASK = 11  # inputs and actions together, at most
 FOR_ROBOTS = {
@@ -143,6 +144,10 @@ class SACAlgorithm(OffPolicy):
     def pretraining_loss(self, batch: DemonstrationBatch, returns: Tensor) -> Tensor:
         spread = self.network(batch.obs)[:, self.actions.outputs :] - CLONED_LOG_STD
         return self.imitation_loss(batch) + (spread * spread).mean()
+
+    def start_cloning(self) -> None:
+        super().start_cloning()
+        self.log_temperature.assign(self.log_temperature.detach() + math.log(CLONED_TEMPERATURE))
 
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return minimum(*self.q(self.critics, obs, self.distribution(obs).mode())) * self.scaling.unit

@@ -13,7 +13,8 @@ COMMANDS = {
     "demo": ("pocketdemos.commands:demo", "Watch an agent learn, live."),
     "train": ("pocketrl.cli.train:train", "Train an agent and save it."),
     "eval": ("pocketrl.cli.evaluate:evaluate", "Score a saved agent on fresh episodes."),
-    "play": ("pocketdemos.commands:play", "Watch a saved agent play."),
+    "play": ("pocketdemos.commands:play", "Watch a saved agent play, or record your own play."),
+    "imitate": ("pocketrl.cli.imitate:imitate", "Teach an agent from recorded play."),
     "export": ("pocketrl.cli.export:export", "Ship a saved agent to a device, a game engine or the web."),
     "import": ("pocketrl.cli.importing:import_state", "Turn what a device has learned back into an agent."),
     "sweep": ("pocketrl.cli.sweep:sweep", "Train many seeds, or search for settings."),
@@ -39,7 +40,7 @@ def app_for(words: list[str]) -> App:
         raise unknown("command", command, [*COMMANDS, "--help", "--version"])
     for place, (name, (path, summary)) in enumerate(COMMANDS.items()):
         if name == command:
-            app.command(_with_settings(path, words) if name in ("train", "sweep") else path, name=name)
+            app.command(_with_settings(path, words) if name in ("train", "sweep", "imitate") else path, name=name)
         elif command not in COMMANDS:
             app.command(path, name=name, help=summary, sort_key=place)
     return app

@@ -65,6 +65,11 @@ def env_arguments(pairs: list[str] | None) -> dict[str, Any]:
     return values.keywords("--env-arg", pairs or [])
 
 
+def env_flags(pairs: list[str] | None) -> list[str]:
+    """The same, as the words of another command."""
+    return [word for pair in pairs or [] for word in ("--env-arg", pair)]
+
+
 def own_name(name: str) -> str:
     """`name` as pocketrl takes it. If it is module:Name or file.py:Name, the current folder becomes importable."""
     module, colon, attribute = name.rpartition(":")

@@ -4,7 +4,8 @@ import itertools
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,10 @@ def destination(out: str | None, stem: str, suffix: str, inputs: Iterable[object
     if any(isinstance(x, Path) and x.resolve() == place.resolve() for x in inputs):
         raise UsageError(f"--out {out} would replace a file that this run uses; name another.")
     if (target := writable(place)).exists() and target.stat().st_size:
+        from pocketrl.files import container
+
+        if container.format_of(target) == container.RECORDING:
+            raise UsageError(f"--out {out} would replace a recording; name another.")
         with target.open("rb") as file:
             foreign = file.read(9)[8:] != b"{"
         read = any(isinstance(x, str | Path) and os.path.isfile(x) and target.samefile(x) for x in inputs)
@@ -55,10 +60,17 @@ def destination(out: str | None, stem: str, suffix: str, inputs: Iterable[object
     return lambda: place
 
 
-def save(agent: Any, file: Path, *, policy_only: bool = False) -> None:
-    """Save an agent. If that fails, a file that was claimed for it doesn't stay behind."""
+@contextmanager
+def saving(file: Path) -> Iterator[None]:
+    """If a save fails, a file that was claimed for it doesn't stay behind."""
     try:
-        agent.save(file, policy_only)
+        yield
     finally:
         if file.exists() and not file.stat().st_size:
             file.unlink()
+
+
+def save(agent: Any, file: Path, *, policy_only: bool = False) -> None:
+    """Save an agent to a file that may have been claimed for it."""
+    with saving(file):
+        agent.save(file, policy_only)

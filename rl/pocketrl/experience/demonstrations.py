@@ -19,11 +19,15 @@ _DERIVED = ("link", "place", "age")
 
 
 class DemonstrationBatch(NamedTuple):
-    """The networks' input [n, inputs], the legal actions, and the coded ones that the demonstrator took."""
+    """The networks' input [n, inputs], the legal actions, and the coded ones that the demonstrator took.
+
+    `typical_return` is the mean size of the demonstrations' discounted returns, in units of `scaling.unit`.
+    """
 
     obs: Tensor
     mask: Tensor | None
     action: Tensor
+    typical_return: Tensor | float = 1.0
 
 
 def places(ended: Array) -> Array:
@@ -47,10 +51,12 @@ class Demonstrations(Replay):
         self.frames = [zeros((steps + episodes, span.stop - span.start), dtype) for span, dtype in packing.segments]
         self.episodes, self.in_use = episodes, full((), True)
         self.since = counter()  # the agent's steps when it imitated them
+        self.typical_return = full((), 1.0)
 
     def members(self) -> dict[str, Any]:
         stored = {name: column for name, column in self.columns.items() if name not in _DERIVED}
-        return {"in_use": self.in_use, "since": self.since, "frames": self.frames, **stored}
+        own = {"in_use": self.in_use, "since": self.since, "typical_return": self.typical_return}
+        return own | {"frames": self.frames, **stored}
 
     def fill(self, earlier: "Demonstrations | None", chunks: Iterable[Transitions]) -> None:
         """Write the `earlier` episodes, and then runs of consecutive steps whose actions are coded."""

@@ -50,6 +50,8 @@ def sized(original: Learner, settings: dict[str, Any]) -> Learner:
     """A copy of `original` as a device starts with it: with these `settings`, one stream and no experience."""
     learner = snapshot.restore(snapshot.take(original), type(original.algorithm), original.factory)
     learner.streams = 1
+    if (shown := learner.algorithm.demonstrations) is not None and not shown.in_use:
+        learner.algorithm.demonstrations = None
     learner.configure(settings)
     learner.resize(1, empty=True)
     return learner

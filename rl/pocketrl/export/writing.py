@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from pocketautograd.compiler.codegen.target import AUTOVECTOR, SCALAR
+from pocketrl import limits
 from pocketrl.errors import UsageError, unknown
 from pocketrl.export.arduino import arduino_files
 from pocketrl.export.codes import SHARED
 from pocketrl.export.instructions import Instructions
-from pocketrl.export.layout import Field
+from pocketrl.export.layout import MAX_CONSTANTS, Field
 from pocketrl.export.library import SUFFIXES, library_file, library_files, library_stem
 from pocketrl.export.routines import Interface
 from pocketrl.export.sizing import bytes_of, fitted
@@ -88,6 +89,10 @@ def export(
         raise UsageError("--int8 is for a policy; a learner needs its floats.")
     if target is not None and to != "library":
         raise UsageError("--target applies only to --to library.")
+    if learner and (shown := original.algorithm.demonstrations) is not None and shown.in_use:
+        count = sum(tensor.size for tensor in shown.state_dict().values())
+        advice = "export from a policy-only file, which has none"
+        limits.require(count, MAX_CONSTANTS // 2, "The learner's demonstrations hold {} numbers", advice)
     original.edits.settle()
     original.edits.follow()
     for name, tensor in (original.state_dict() if learner else original.policy_state()).items():
@@ -120,6 +125,8 @@ def export(
         table, dropped = source.learner.experience, original.settings.keep_best > source.learner.settings.keep_best
         sizes = f"holds {table.capacity:,} transitions and learns from {table.batch_size:,} at a time"
         contents += f", and a {title[0]} learner that {sizes}{', with no averaged weights' * dropped}"
+        if (shown := source.learner.algorithm.demonstrations) is not None:
+            contents += f", and keeps {shown.capacity:,} recorded steps as constants"
     files = _FILES[to](source, file, prefix)
     _write(files)
     remarks = [report] * bool(report) + (_needs(source, prefix) if small else [])

@@ -116,9 +116,12 @@ def _prepare(learner: Learner, shown: Demonstrations, new: int, returns: Tensor)
     Program(lambda: loop(new, add), ())()
     returns.assign(shown.returns(algorithm.limited(shown["reward"]).numpy(), settings.gamma).clip(-3e38, 3e38))
     algorithm.scale_to(returns[-new:].astype(np.float64))
+    shown.typical_return.assign(float(returns[1:].abs().mean() / algorithm.scaling.unit) or 1)
     if untaught:
         algorithm.start_cloning()
         algorithm.start_new_critic()
+    if not learner.experience.overwrites:  # it came from the policy that is being replaced
+        learner.experience.clear()
     algorithm.exploring_since.assign(algorithm.steps - getattr(settings, "explore_steps", 0))
     if hasattr(settings, "imitation_weight"):
         shown.since.assign(algorithm.steps)
@@ -144,7 +147,9 @@ def _error(learner: Learner, shown: Demonstrations) -> Callable[[int], float]:
         batch = policy.demonstrated(shown, minimum(rows, shown.capacity))
         best = actions.encode(actions.decode(policy.distribution(batch.obs, batch.mask).mode()))
         distance = (best - batch.action).abs().reshape(BATCH, parts).astype(np.float32)
-        total.assign(total + where(rows <= shown.capacity, where(is_choice, minimum(distance, 1), distance / 2), 0).sum())
+        total.assign(
+            total + where(rows <= shown.capacity, where(is_choice, minimum(distance, 1), distance / 2), 0).sum()
+        )
 
     program = Program(lambda: loop((shown.capacity - skipped + BATCH - 1) // BATCH, add), ()).run
 
