@@ -40,7 +40,8 @@ def test_a_person_is_recorded_and_imitated(run, refused, person, folder, monkeyp
         assert f"pocketrl imitate {name}.safetensors --env gridworld --env-arg layout=map.txt" in out
     result = run("imitate me.safetensors me-2.safetensors --env gridworld --env-arg layout=map.txt --hidden 16 --json")
     assert result.json.items() >= {"file": "gridworld-dqn.safetensors", "steps": 6, "episodes": 2, "error": 0}.items()
-    assert [pocketrl.load("gridworld-dqn.safetensors").policy(x) for x in ([0, 0], [1, 0], [1, 1])] == [2, 1, 1]
+    scored = pocketrl.load("gridworld-dqn.safetensors").evaluate(episodes=1)
+    assert (scored.lengths[0], scored.infos[0]["success"]) == (3, True)
 
     assert "Add --env" in refused("imitate me.safetensors")
     assert "observations are" in refused("imitate me.safetensors --env cartpole")

@@ -14,7 +14,7 @@ from pocketdemos.frames import run_window
 from pocketdemos.layout import SIZE, Layout
 from pocketdemos.lesson import EVERY_MOVE, FLAT_OUT
 from pocketdemos.window import Window
-from pocketenvs import WORLDS
+from pocketenvs import WORLDS, SimulatorEnv
 from pocketenvs.colours import AMBER
 
 
@@ -174,7 +174,8 @@ def test_taking_over_teaches_the_agent():
     person = Person("gridworld", layout="S..\n..G")
     person.press(pygame.K_1, pygame.K_DOWN, pygame.K_RIGHT, pygame.K_RIGHT)
     person.frame(0.21)
-    route = [[0, 0], [1, 0], [1, 1]]
+    env = SimulatorEnv(person.lesson.world)
+    route = [env.reset()[0], env.step(2)[0], env.step(1)[0]]
     missed = np.mean(person.lesson.agent.batch_policy(route) != [2, 1, 1])
     person.press(pygame.K_RETURN)
     assert person.lesson.agent.batch_policy(route).tolist() == [2, 1, 1]

@@ -114,7 +114,9 @@ def test_the_c_learner_follows_the_python_one(name, learners):
     assert brain.check(state) == 0
 
 
-@pytest.mark.parametrize(("name", "memory"), [("dqn", {"frames": 2}), ("ppo", {"recurrent": True, "sequence_steps": 4})])
+@pytest.mark.parametrize(
+    ("name", "memory"), [("dqn", {"frames": 2}), ("ppo", {"recurrent": True, "sequence_steps": 4})]
+)
 def test_the_c_learner_keeps_the_demonstrations(name, memory, build, tmp_path):
     kind, action_space, settings = CASES[name]
     agent, recording = kind(SENSORS, action_space, hidden=(8,), **settings, **memory), Recording(SENSORS, action_space)

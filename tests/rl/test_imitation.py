@@ -49,7 +49,9 @@ def test_every_agent_copies_a_rule_and_resumes_exactly(name, tiny, tmp_path):
     world, continuous = tiny.Delayed(), name == "sac"
     world.action_space, (no, yes) = (LEVER, ([-0.5], [0.5])) if continuous else (TWO, (0, 1))
     world = tiny.Still(LEVER) if continuous else world
-    episodes = [[(x, yes if x > 0 else no, 1)] for x in np.linspace(-2, 2, 40)[np.random.default_rng(0).permutation(40)]]
+    episodes = [
+        [(x, yes if x > 0 else no, 1)] for x in np.linspace(-2, 2, 40)[np.random.default_rng(0).permutation(40)]
+    ]
     agent = tiny.small_for(name, world)
     result = agent.imitate(recorded(episodes, world.observation_space, world.action_space))
     assert (result.steps, result.episodes, result.stopped, agent.steps) == (40, 40, "held-out", 0)
@@ -156,6 +158,17 @@ class TestByHand:
         assert algorithm.network.bias.grad is None
         algorithm.gradient_step(0 * algorithm.network.bias.sum(), algorithm.actor_optimizer)
         assert algorithm.network.bias.grad.tolist() == pytest.approx([3 * 2 * -0.5, 0])
+
+    def test_sac_from_a_policy_only_file_is_pulled_toward_it(self, tiny, tmp_path):
+        agent = tiny.small("sac", LINE, hidden=(), normalize=False, keep_best=False)
+        agent.network.layers[0].bias.assign([math.atanh(0.25), 0])
+        agent.save(tmp_path / "policy", policy_only=True)
+        agent = pocketrl.load(tmp_path / "policy")
+        agent.network.layers[0].bias.assign([math.atanh(0.75), 0])
+        agent.learner.algorithm.updates.assign(10_000)
+        held, free = agent.rebuilt(), agent.rebuilt(imitation_weight=0)
+        losses = [x.learner.algorithm.actor_loss(Tensor([[0.0]])).item() for x in (held, free)]
+        assert losses[0] - losses[1] == pytest.approx(0.5 * (0.75 - 0.25) ** 2, abs=1e-5)
 
     @pytest.mark.parametrize("prioritized", [False, True])
     def test_half_of_each_batch_is_demonstrated_until_the_world_changes(self, prioritized, tiny):

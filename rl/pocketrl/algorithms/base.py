@@ -40,6 +40,12 @@ def derived_seed(seed: int, purpose: str, *numbers: int) -> int:
     return int(np.random.SeedSequence([seed, *purpose.encode(), *numbers]).generate_state(1)[0] >> 1)
 
 
+def faded(age: Tensor, halflife: Tensor | int) -> Tensor:
+    """1 at `age` 0, and half as much after each `halflife`."""
+    halvings = (age / halflife).astype(np.float32)
+    return where(halvings < FADED, 0.5**halvings, 0)
+
+
 class Algorithm(Stateful):
     """Networks and losses, in plain tensor code. `obs` is the networks' input [n, inputs], and actions are coded.
 
@@ -185,8 +191,8 @@ class Algorithm(Stateful):
 
     def imitation_weight(self, shown: Demonstrations) -> Tensor:
         """By the settings `imitation_weight` and `imitation_halflife`."""
-        halvings = ((self.steps - shown.since) / self.settings.imitation_halflife).astype(np.float32)
-        return where(shown.in_use & (halvings < FADED), self.settings.imitation_weight * 0.5**halvings, 0)
+        share = faded(self.steps - shown.since, self.settings.imitation_halflife)
+        return where(shown.in_use, self.settings.imitation_weight * share, 0)
 
     def exploration_decay(self) -> Tensor:
         """Falls from 1 to 0 over the setting `explore_steps`."""
@@ -257,6 +263,9 @@ class Algorithm(Stateful):
 
     def start_new_critic(self) -> None:
         """Prepare for a trained actor beside a critic that knows nothing."""
+
+    def anchor_policy(self, anchored: bool = True) -> None:
+        """Keep a loaded policy near what it is now, while a new critic learns; or else let go of it."""
 
     def due(self) -> Tensor:
         """How many calls of `improve` are owed: an int64 scalar."""

@@ -1,11 +1,12 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from pocketautograd import Tensor, concatenate, minimum, nn, no_grad, when, zeros
-from pocketrl.algorithms.base import CLONED_LOG_STD, derived_seed
+from pocketrl.algorithms.base import CLONED_LOG_STD, CRITIC_WARMUP, derived_seed, faded
 from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
 from pocketrl.errors import SettingError
 from pocketrl.experience.demonstrations import DemonstrationBatch
@@ -55,6 +56,7 @@ class SACAlgorithm(OffPolicy):
 
     Settings = SACSettings
     accepts, default_steps = ("Box",), 20_000
+    loaded_actor: nn.Module | None = None  # as it was in a policy-only file
 
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
@@ -84,7 +86,7 @@ class SACAlgorithm(OffPolicy):
     def members(self) -> dict[str, Any]:
         own = {"critics": self.critics, "targets": self.targets, "log_temperature": self.log_temperature}
         optimizers = {"actor_optimizer": self.actor_optimizer, "critic_optimizer": self.critic_optimizer}
-        return super().members() | own | optimizers
+        return super().members() | own | optimizers | {"loaded_actor": self.loaded_actor}
 
     def distribution(self, obs: Tensor, mask: Tensor | None = None) -> SquashedGaussian:
         outputs, size = self.network(obs), self.actions.outputs
@@ -125,8 +127,11 @@ class SACAlgorithm(OffPolicy):
 
     def actor_loss(self, obs: Tensor) -> Tensor:
         """The actor seeks value and entropy; the temperature rises while the entropy is below its target."""
-        action, log_prob = self.distribution(obs).sample_with_log_prob(self.rng)
+        action, log_prob = (policy := self.distribution(obs)).sample_with_log_prob(self.rng)
         actor = (self.log_temperature.detach().exp() * log_prob - minimum(*self.q(self.critics, obs, action))).mean()
+        if self.loaded_actor is not None:  # kickstarting (Schmitt et al., 2018), with its earlier self as the teacher
+            drift = nn.mse(policy.mode(), self.loaded_actor(obs)[:, : self.actions.outputs].tanh().detach())
+            actor = actor + self.settings.imitation_weight * faded(self.updates, CRITIC_WARMUP) * drift
         shortfall = log_prob.detach().mean() + self.settings.target_entropy * self.actions.outputs
         return actor - self.log_temperature * shortfall  # type: ignore[no-any-return]
 
@@ -148,6 +153,11 @@ class SACAlgorithm(OffPolicy):
     def start_cloning(self) -> None:
         super().start_cloning()
         self.log_temperature.assign(self.log_temperature.detach() + math.log(CLONED_TEMPERATURE))
+
+    def anchor_policy(self, anchored: bool = True) -> None:
+        self.loaded_actor = deepcopy(self.network).eval() if anchored else None
+        for parameter in self.loaded_actor.parameters() if self.loaded_actor else ():
+            parameter.requires_grad = False
 
     def value(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         return minimum(*self.q(self.critics, obs, self.distribution(obs).mode())) * self.scaling.unit

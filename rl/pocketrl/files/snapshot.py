@@ -92,11 +92,14 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         if not 0 < episodes <= steps:
             raise ValueError("its demonstrations' counts don't agree")
         learner.algorithm.demonstrations = learner.algorithm.make_demonstrations(steps, episodes)
+    if any(name.startswith("loaded_actor.") for name in arrays):
+        learner.algorithm.anchor_policy()
     _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
         learner.adopt_weights()
         learner.lost_critic = True
         learner.algorithm.start_new_critic()
+        learner.algorithm.anchor_policy()
     else:
         _check_experience(learner)
     learner.edits.accept()

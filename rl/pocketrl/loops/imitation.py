@@ -120,6 +120,7 @@ def _prepare(learner: Learner, shown: Demonstrations, new: int, returns: Tensor)
     if untaught:
         algorithm.start_cloning()
         algorithm.start_new_critic()
+    algorithm.anchor_policy(False)
     if not learner.experience.overwrites:  # it came from the policy that is being replaced
         learner.experience.clear()
     algorithm.exploring_since.assign(algorithm.steps - getattr(settings, "explore_steps", 0))
