@@ -217,9 +217,7 @@ def _demonstrate(
             if len(recording := show.recording):
                 with saving(file := claim(stem, out.suffix)):
                     recording.save(file)
-                print(
-                    f"Saved {len(recording):,} moves, with a mean return of {recording.returns.mean():.2f}, to {file}\n"
-                )
+                print(f"Saved {len(recording):,} moves to {file}. Mean return {recording.returns.mean():.2f}.\n")
                 print(f"  Teach an agent:  {command_line('imitate', file, '--env', name, *env_flags(env_arg))}")
             else:
                 print("You made no move, so nothing was saved.")

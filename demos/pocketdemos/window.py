@@ -91,10 +91,7 @@ class Window:
 
         self._leave()
         self._building = self._builder.submit(teach)
-        self.waiting_for = (
-            f"Learning from your {captions.moves(count)}",
-            "It copies them, and then trains on from there.",
-        )
+        self.waiting_for = f"Learning from your {captions.moves(count)}", "It copies them, and trains on from there."
 
     def choose_world(self, name: str) -> None:
         """Switch to a world, with the agent that suits it best."""

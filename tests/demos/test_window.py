@@ -8,6 +8,7 @@ import pygame
 import pytest
 
 import pocketrl
+from pocketdemos import lesson as lesson_module
 from pocketdemos import window as window_module
 from pocketdemos.exhibits import EXHIBITS
 from pocketdemos.frames import run_window
@@ -159,7 +160,8 @@ def test_saving_overwrites_nothing(tmp_path):
     assert "snake-2.safetensors" in person.window.message
 
 
-def test_the_arrow_keys_take_over_and_enter_hands_back():
+def test_the_arrow_keys_take_over_and_enter_hands_back(monkeypatch):
+    monkeypatch.setattr(lesson_module, "TEACHING_SECONDS", 0)
     person = Person("gridworld")
     person.press(pygame.K_RIGHT, pygame.K_RIGHT, pygame.K_LEFT)
     person.frame(1.0)

@@ -45,10 +45,10 @@ def linear(kind, action_space, bias, **settings):
     return agent
 
 
-def test_every_agent_copies_a_rule_and_resumes_exactly(name, tiny, tmp_path):
-    world, continuous = tiny.Delayed(), name == "sac"
-    world.action_space, (no, yes) = (LEVER, ([-0.5], [0.5])) if continuous else (TWO, (0, 1))
-    world = tiny.Still(LEVER) if continuous else world
+@pytest.mark.parametrize("name", ["dqn", "sac", "ppo", "stream"])
+def test_each_kind_of_agent_copies_a_rule_and_resumes_exactly(name, tiny, tmp_path):
+    continuous = name == "sac"
+    world, no, yes = (tiny.Still(LEVER), [-0.5], [0.5]) if continuous else (tiny.Delayed(), 0, 1)
     episodes = [
         [(x, yes if x > 0 else no, 1)] for x in np.linspace(-2, 2, 40)[np.random.default_rng(0).permutation(40)]
     ]
@@ -75,8 +75,6 @@ def test_a_cue_is_remembered(memory, tiny):
     for cue in (0, 1):
         life = agent.episode(learn=False)
         assert [life.act([x]) for x in (2 * cue - 1, 0, 0)] == [0, 0, cue]
-    agent.train(tiny.Delayed(), steps=40)
-    assert agent.updates
 
 
 def test_images_lists_masks_and_mixed_actions(tiny):

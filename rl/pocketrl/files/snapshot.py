@@ -17,6 +17,7 @@ from pocketrl.files import spaces
 from pocketrl.fingerprints import is_plain
 from pocketrl.learner import Learner
 from pocketrl.networks.factory import Factory
+from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
 from pocketrl.validation import LARGEST
@@ -24,6 +25,7 @@ from pocketrl.validation import LARGEST
 _KEPT_WITH_A_POLICY = re.compile(
     r"steps|(other_)?statistics\.(?!.*epoch)|rewards\."
 )  # so that it can be trained further
+_OF_RECORDINGS = ("imitation_weight", "imitation_halflife", "demonstration_share")  # a policy-only file has none
 _NEVER_NEGATIVE = re.compile(
     r"steps|updates|episodes|overshoot|critic_warmup|demonstrations\.since|experience\.(first|count|credit|cursor|written|expired)|rewards\..*"
     r"|((other_)?statistics|returns)\..*(count|variance|changes|jump)|.*optimizer\.(steps|square\..*)"
@@ -44,9 +46,13 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
     arrays = _arrays(learner, policy_only, learner.policy_state())
     if (box := learner.actions.box) is not None:
         arrays |= {"space.coding.centre": box.centre, "space.coding.radius": box.radius}
+    settings, known = asdict(learner.settings), declared(type(learner.settings))
+    for name in settings.keys() & (_OF_RECORDINGS if policy_only else ()):
+        if settings[name] == known[name].default:
+            del settings[name]
     header = {
         "seed": learner.seed,
-        "settings": asdict(learner.settings),
+        "settings": settings,
         "custom_network": learner.factory is not None,
         "policy_only": policy_only,
         "streams": learner.streams,
