@@ -20,6 +20,7 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, limits, presets
 from pocketrl.algorithms.base import Algorithm, derived_seed
+from pocketrl.algorithms.sac import FEW_JOINTS
 from pocketrl.errors import Renamed, UsageError, brief, plain
 from pocketrl.files import atomic, checkpoint, snapshot
 from pocketrl.learner import RECENT_EPISODES, Learner
@@ -31,6 +32,7 @@ from pocketrl.loops.episodes import Episode, Performance
 from pocketrl.loops.evaluation import Evaluation, evaluate
 from pocketrl.loops.game import Game
 from pocketrl.loops.history import History, Progress
+from pocketrl.loops.imitation import Imitation, imitate
 from pocketrl.loops.matches import Matches
 from pocketrl.loops.self_play import SelfPlayLoop
 from pocketrl.loops.tables import TableLoop
@@ -38,6 +40,7 @@ from pocketrl.loops.training import Callback, Run
 from pocketrl.loops.versus import Player
 from pocketrl.loops.visits import remembered, visited
 from pocketrl.networks.factory import FORM, Factory
+from pocketrl.recording import Recording
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
@@ -98,7 +101,8 @@ class Agent:
             {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
         )
         seed = secrets.randbits(32) if seed is None else seed
-        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network), list(settings))
+        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network), [])
+        self._pin(settings)
         if self._learner.inner_mask.unusable:
             warnings.warn(
                 f"obs['action_mask'] is no mask for {brief(action_space)}, so it forbids nothing; "
@@ -106,8 +110,8 @@ class Agent:
                 stacklevel=2,
             )
 
-    def _hold(self, learner: Learner, chosen: list[str]) -> None:
-        self._learner, self._lock, self._chosen = learner, learner.lock, chosen  # the settings that aren't defaults
+    def _hold(self, learner: Learner, pinned: list[str]) -> None:
+        self._learner, self._lock, self._pinned = learner, learner.lock, pinned
         self._game, self._batches, self.history = Game(learner), Batches(learner), History()
         self._matches = Matches(self._game)
         self._attachment = Attachment(self._matches)
@@ -248,6 +252,20 @@ class Agent:
             header, arrays = self._snapshot(policy_only=True)
             levels = [*self._matches.opened_pool().levels(count), {}]
             return [self._twin(snapshot.Snapshot(header, arrays | level)) for level in levels]
+
+    def imitate(self, recording: Recording, *, seconds: float | None = None) -> Imitation:
+        """Learn to play as `recording` does, until its held-out episodes are predicted no better, or for `seconds`.
+
+        Training goes on from there without forgetting it, and DQN and SAC keep the recording in their replay.
+        """
+        with self._lock:
+            try:
+                result = imitate(self._learner, recording, math.inf if seconds is None else number("seconds", seconds))
+            finally:
+                self._recompile()
+            if self._learner.actions.outputs <= FEW_JOINTS or not self._learner.experience.overwrites:
+                self.configure(**presets.for_imitation(self.algorithm, self._chosen()))
+            return result
 
     # The game owns the loop
 
@@ -403,10 +421,10 @@ class Agent:
         with self._lock:
             if self._learner.configure(changes):
                 self._recompile()
-            self._chosen = sorted({*self._chosen, *changes})
+            self._pin(changes)
 
     def explore_again(self) -> None:
-        """Tell the agent that its world has changed: it explores as at first, and drops its stored experience."""
+        """Tell it that its world has changed: it explores as at first, and drops its experience and recordings."""
         with self._lock:
             self._learner.explore_again()
 
@@ -487,8 +505,15 @@ class Agent:
 
     def _suit_self_play(self) -> None:
         """Its spaces didn't show that it would have opponents. Its networks keep their form."""
-        if changes := presets.for_self_play(self.algorithm, {*self._chosen, *FORM, "activation"}):
+        if changes := presets.for_self_play(self.algorithm, {*self._chosen(), *FORM, "activation"}):
             self.configure(**changes)
+
+    def _pin(self, names: Iterable[str]) -> None:
+        """Note which of these settings were asked to have their default values, and so must keep them."""
+        self._pinned = sorted({*self._pinned, *names} - self.settings.changed())
+
+    def _chosen(self) -> set[str]:
+        return {*self._pinned, *self.settings.changed()}
 
     def _recompile(self) -> None:
         for owner in filter(None, (self._game, self._batches, self._attachment.loop)):
@@ -499,7 +524,7 @@ class Agent:
         env, running = self._attachment.recipe(), None if policy_only else self._attachment.running()
         header |= {
             "agent": self.reference,
-            "chosen": sorted(self._chosen),
+            "pinned": self._pinned,
             "env": env,
             "world": running and running.world,
         }
@@ -513,9 +538,7 @@ class Agent:
     def _restore(cls, saved: snapshot.Snapshot, network: Factory | None, trusted: bool) -> Self:
         """The agent of a snapshot. Only a `trusted` one may import the module that its environment's name names."""
         agent, (header, arrays) = object.__new__(cls), saved
-        agent._hold(
-            snapshot.restore(saved, cls.algorithm, network), list(map(str, header.get("chosen", header["settings"])))
-        )
+        agent._hold(snapshot.restore(saved, cls.algorithm, network), list(map(str, header["pinned"])))
         if any(name.startswith("pool.") for name in arrays):
             agent._matches.opened_pool().load(arrays, header["policy_only"])
         attachment = agent._attachment

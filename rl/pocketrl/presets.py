@@ -1,4 +1,4 @@
-"""Tuned settings for the bundled worlds, and the defaults of self-play. Any other task gets the library's."""
+"""Tuned settings for the bundled worlds, and the defaults of self-play and imitation."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -92,17 +92,20 @@ PRESETS: dict[str, dict[str, Preset]] = {
                 "pool_share": 0.1,
             },
         ),
-        "ppo": Preset(2_000_000, _CONNECT4 | {"n_envs": 64, "epochs": 1, "clip": 0.2, "explore_steps": 10_000_000}),
+        "ppo": Preset(
+            2_000_000,
+            _CONNECT4 | {"n_envs": 64, "epochs": 1, "clip": 0.2, "choice_entropy": 0.0, "explore_steps": 10_000_000},
+        ),
     },
 }
 
 
 # Players that chase each other's best reply go round in circles. With short steps and a lasting bonus for entropy, they
 # settle near an equilibrium (Sokota et al., 2023). Exploring also shows them the positions that other opponents reach.
-_LASTING = 10**9
+_LASTING = {"choice_entropy": 0.24, "explore_steps": 0}
 SELF_PLAY: dict[str, dict[str, Any]] = {
     "ppo": {
-        "explore_steps": _LASTING,
+        **_LASTING,
         "clip": 0.05,
         "epochs": 4,
         "batch_size": 256,
@@ -110,9 +113,14 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
         "hidden": (128, 128),
         "activation": "relu",
     },
-    "reinforce": {"explore_steps": _LASTING},
+    "reinforce": _LASTING,
     "dqn": {"epsilon_end": 0.2, "n_step": 1},
 }
+
+
+# After imitation, a rare reward must reach the first steps before the pull toward the recording fades (Vecerik et al.,
+# 2017). StreamAC has no such pull, and so takes small steps.
+IMITATION: dict[str, dict[str, Any]] = {"sac": {"n_step": 3}, "stream": {"lr": 0.3, "entropy": 0.0}}
 
 
 def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[str, Preset]:
@@ -129,6 +137,11 @@ def for_self_play(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:
     """The defaults that differ in a game of several seats, but for those that the user has `chosen`."""
     settled = {*chosen, *["batch_size"] * ("recurrent" in chosen), *["hidden"] * ("network" in chosen)}
     return {name: value for name, value in SELF_PLAY.get(_home(algorithm), {}).items() if name not in settled}
+
+
+def for_imitation(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:
+    """The defaults that differ once an agent has imitated, but for those that the user has `chosen`."""
+    return {name: value for name, value in IMITATION.get(_home(algorithm), {}).items() if name not in chosen}
 
 
 def _home(algorithm: Any) -> str:

@@ -108,6 +108,10 @@ class Settings:
         for name, declaration in declared(type(self)).items():
             object.__setattr__(self, name, declaration.checked(name, getattr(self, name)))
 
+    def changed(self) -> set[str]:
+        """The names of those that differ from their declared defaults."""
+        return {name for name, x in declared(type(self)).items() if getattr(self, name) != x.default}
+
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """The defaults, but for `values`. An unknown name gets an error that suggests the right one."""

@@ -8,13 +8,14 @@ import pygame
 import pytest
 
 import pocketrl
+from pocketdemos import lesson as lesson_module
 from pocketdemos import window as window_module
 from pocketdemos.exhibits import EXHIBITS
 from pocketdemos.frames import run_window
 from pocketdemos.layout import SIZE, Layout
 from pocketdemos.lesson import EVERY_MOVE, FLAT_OUT
 from pocketdemos.window import Window
-from pocketenvs import WORLDS
+from pocketenvs import WORLDS, SimulatorEnv
 from pocketenvs.colours import AMBER
 
 
@@ -159,7 +160,8 @@ def test_saving_overwrites_nothing(tmp_path):
     assert "snake-2.safetensors" in person.window.message
 
 
-def test_the_arrow_keys_take_over_and_enter_hands_back():
+def test_the_arrow_keys_take_over_and_enter_hands_back(monkeypatch):
+    monkeypatch.setattr(lesson_module, "TEACHING_SECONDS", 0)
     person = Person("gridworld")
     person.press(pygame.K_RIGHT, pygame.K_RIGHT, pygame.K_LEFT)
     person.frame(1.0)
@@ -168,6 +170,20 @@ def test_the_arrow_keys_take_over_and_enter_hands_back():
     person.press(pygame.K_RETURN)
     person.frame(0.2)
     assert game.moves > 3
+
+
+def test_taking_over_teaches_the_agent():
+    person = Person("gridworld", layout="S..\n..G")
+    person.press(pygame.K_1, pygame.K_DOWN, pygame.K_RIGHT, pygame.K_RIGHT)
+    person.frame(0.21)
+    env = SimulatorEnv(person.lesson.world)
+    route = [env.reset()[0], env.step(2)[0], env.step(1)[0]]
+    missed = np.mean(person.lesson.agent.batch_policy(route) != [2, 1, 1])
+    person.press(pygame.K_RETURN)
+    assert person.lesson.agent.batch_policy(route).tolist() == [2, 1, 1]
+    assert missed > 0
+    assert person.window.message == f"It learned your 3 moves. Its error on your play was {missed:.0%}, and is now 0%."
+    assert (person.lesson.person, person.lesson.marks, len(person.lesson.moves)) == (None, [(0, "your moves")], 0)
 
 
 def test_a_person_steers_the_snake_by_the_compass_and_cannot_reverse():

@@ -5,7 +5,8 @@ from typing import Any
 
 from pocketautograd import Tensor, maximum, minimum, when, where
 from pocketrl import limits
-from pocketrl.algorithms.base import CRITIC_WARMUP, Algorithm
+from pocketrl.algorithms.base import CRITIC_WARMUP, IMITATION_HALFLIFE, IMITATION_WEIGHT, Algorithm
+from pocketrl.experience.demonstrations import Demonstrations
 from pocketrl.experience.frames import FrameReplay
 from pocketrl.experience.replay import BACKLOG, Replay, ReplayBatch
 from pocketrl.experience.table import Packing, row_bytes, transition_columns
@@ -35,6 +36,11 @@ class ReplaySettings(Settings):
     warmup: int = setting(1000, "Transitions gathered before the first update.", live=True)
     train_every: int = setting(1, "Transitions per update, over all environments.", 1, 2**40, live=True)
     n_step: int = setting(1, "Rewards summed before a target leans on its own estimate.", 1, 32)
+    imitation_weight: float = setting(1.0, IMITATION_WEIGHT, live=True)
+    imitation_halflife: int = setting(20_000, IMITATION_HALFLIFE, 1, live=True)
+    demonstration_share: float = setting(
+        0.5, "After imitate, the share of each batch that comes from the recording.", high=1, live=True
+    )
 
 
 class OffPolicy(Algorithm):
@@ -86,6 +92,10 @@ class OffPolicy(Algorithm):
     def start_new_critic(self) -> None:
         self.critic_warmup.assign(CRITIC_WARMUP * (self.actions.box is not None))
 
+    def imitation_weight(self, shown: Demonstrations) -> Tensor:
+        """In proportion to the values that it is weighed against, as in TD3+BC (Fujimoto and Gu, 2021)."""
+        return super().imitation_weight(shown) * shown.typical_return
+
     def due(self) -> Tensor:
         owed: Tensor = self.experience.credit // self.settings.train_every
         return owed
@@ -93,12 +103,20 @@ class OffPolicy(Algorithm):
     def next_batch(self) -> ReplayBatch:
         """Sample for the update that is due."""
         self.experience.credit -= self.settings.train_every
-        batch = self.experience.sample(self.rng, self.settings.gamma, self.settings.n_step, self._limited)
+        sampling = self.rng, self.settings.gamma, self.settings.n_step, self.limited
+        batch = self.experience.sample(*sampling)
+        if (shown := self.demonstrations) is not None:  # symmetric sampling (RLPD; Ball et al., 2023)
+            shown.batch_size = self.experience.batch_size
+            chosen = shown.in_use & (self.rng.uniform(shown.batch_size) < self.settings.demonstration_share)
+            batch = batch.mixed_with(shown.sample(*sampling), chosen)
         obs, next_obs = self.features(batch.obs), self.features(batch.next_obs)
         return batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward / self.scaling.unit)
 
     def improve(self) -> Tensor:
         self._rescale()
+        return self.update(self.next_batch())
+
+    def _rescale(self) -> None:
+        super()._rescale()
         if self._normalize:
             self.scaling.unit.assign(self.rewards.unit())
-        return self.update(self.next_batch())

@@ -135,13 +135,13 @@ class Game(Staging):
     def _recall(self, obs: Any, next_obs: Any) -> None:
         """`obs` equals `next_obs`. If that is because it was changed in place, stage what it was before."""
         rows, key = self.start.obs_rows, id(obs)
-        if key not in self._acted and type(obs) is np.ndarray and _same_array(obs, next_obs):
-            key = next((key for key, (seen, *_) in reversed(self._acted.items()) if _same_array(obs, seen)), key)
+        if key not in self._acted and type(obs) is np.ndarray and same_array(obs, next_obs):
+            key = next((key for key, (seen, *_) in reversed(self._acted.items()) if same_array(obs, seen)), key)
         seen, numbers, legal = self._acted.pop(key, self._asked)
-        if _same_array(obs, seen):
+        if same_array(obs, seen):
             self._acted[id(obs)], self._in_place = (obs, numbers, legal), self._in_place or numbers != rows.tobytes()
             rows[...] = np.frombuffer(numbers, rows.dtype)
-        elif self._in_place and not np.isscalar(obs) and _same_array(obs, next_obs):
+        elif self._in_place and not np.isscalar(obs) and same_array(obs, next_obs):
             raise UsageError("obs was changed in place before the agent saw it; pass a copy from before the move")
 
     def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: tuple[bool, bool]) -> None:
@@ -203,7 +203,7 @@ class Game(Staging):
         self._owed.assign(self.learner.due())
 
 
-def _same_array(one: Any, other: Any) -> bool:
+def same_array(one: Any, other: Any) -> bool:
     """Whether these are one object, or views of the same memory."""
     if type(one) is np.ndarray and type(other) is np.ndarray and one is not other:
         return np.may_share_memory(one, other) and one.__array_interface__ == other.__array_interface__
