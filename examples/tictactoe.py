@@ -54,7 +54,7 @@ def learn(games: int = 10_000, seed: int = 0) -> DQN:
     board_space, move_space = spaces.MultiBinary((2, 9)), spaces.Discrete(9)
     agent = DQN(board_space, move_space, seed=seed, hidden=(128, 64), lr=2e-3, n_step=1, train_every=4, epsilon_end=0.5)
     for _ in range(games):
-        board, seats = Board(), [agent.episode(), agent.episode()]
+        board, seats = Board(), agent.match(2)
         while not board.over:
             board.play(seats[board.turn].act(board.view(), mask=board.free()))
         for number, seat in enumerate(seats):

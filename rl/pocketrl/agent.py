@@ -478,7 +478,9 @@ class Agent:
         with self._lock, checkpoint.loading("the state" if given else state, own_code=False):  # type: ignore[arg-type]
             header, arrays = imported(data, self._learner)
             twin = self._restore(
-                snapshot.Snapshot(header | {"env": None, "world": None}, arrays), self._learner.factory, True
+                snapshot.Snapshot(header | {"env": None, "world": None, "pinned": self._pinned}, arrays),
+                self._learner.factory,
+                True,
             )
         twin._attachment.follow(self._attachment)
         return twin

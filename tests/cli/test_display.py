@@ -9,7 +9,9 @@ from pocketrl.loops.display import Meter, clock, display
 
 
 def report(done, seconds, mean_return=1.0):
-    return SimpleNamespace(done=done, seconds=seconds, mean_return=mean_return, loss=0.25, epsilon=0.5, episodes=3)
+    return SimpleNamespace(
+        done=done, seconds=seconds, mean_return=mean_return, loss=0.25, epsilon=0.5, episodes=3, rating=None
+    )
 
 
 class Terminal(io.TextIOWrapper):
