@@ -85,9 +85,9 @@ def score(agent, episodes=100):
     return agent.evaluate(episodes=episodes, seed=10**6).mean
 
 
-def keeps(world, name, steps, settings, seed):
+def keeps(world, name, steps, seed):
     """From 20 episodes of the heuristic; then trained on, and scored after every tenth of `steps`."""
-    recording, agent = recorded(world, lander, 20, seed), make_agent(world, name, seed=seed, **settings)
+    recording, agent = recorded(world, lander, 20, seed), make_agent(world, name, seed=seed)
     seconds, cloned, later = agent.imitate(recording).seconds, score(agent), []
     for _ in range(10):
         agent.train(steps=steps // 10)
@@ -96,10 +96,10 @@ def keeps(world, name, steps, settings, seed):
     return [recording.returns.mean(), seconds, cloned, min(later), 100 * min(later) / cloned, later[-1]], met
 
 
-def improves(world, name, steps, settings, seed, player):
+def improves(world, name, steps, seed, player):
     """Trained for `steps` with no recording, and for as many after imitating 5 episodes."""
     recording = recorded(world, player, 5, seed)
-    alone, agent = (make_agent(world, name, seed=seed, **settings) for _ in range(2))
+    alone, agent = (make_agent(world, name, seed=seed) for _ in range(2))
     alone.train(steps=steps)
     agent.imitate(recording)
     cloned = score(agent)
@@ -133,7 +133,6 @@ TABLES = {
             (Switchbacks(), "dqn", 200_000),
             (Switchbacks(), "ppo", 500_000),
             (Switchbacks(True), "sac", 100_000),
-            (Switchbacks(True), "sac", 100_000, "n_step", 3),
         ],
     ),
     "car": (
@@ -150,10 +149,9 @@ def main(words):
     for table in [word for word in words if word in TABLES] or TABLES:
         heading, run, rows = TABLES[table]
         print(f"\n| Agent | Steps | {heading} |\n|---|{'--:|' * (heading.count('|') + 2)}")
-        for world, name, steps, *change in [row for row in rows if row[1] in words] or rows:
-            settings, start = dict([change] if change else []), time.process_time()
-            label = name.upper() + "".join(f", `{key}={value}`" for key, value in settings.items())
-            figures, met = zip(*(run(world, name, steps, settings, seed) for seed in range(seeds)), strict=True)
+        for world, name, steps in [row for row in rows if row[1] in words] or rows:
+            label, start = name.upper(), time.process_time()
+            figures, met = zip(*(run(world, name, steps, seed) for seed in range(seeds)), strict=True)
             cells = [", ".join(f"{x:.{2 * (abs(x) < 10)}f}" for x in column) for column in zip(*figures, strict=True)]
             print(f"| {label} | {steps:,} | {' | '.join(cells).replace('-', '−')} |", flush=True)
             print(f"{sum(met)} of {seeds} met the target; {time.process_time() - start:.0f} s", file=sys.stderr)
