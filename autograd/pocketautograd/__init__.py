@@ -8,6 +8,7 @@ from pocketautograd.compiler.runtime.executable import is_compiling
 from pocketautograd.compiler.runtime.team import threads
 from pocketautograd.control import check, loop, when
 from pocketautograd.custom import Function, checkpoint
+from pocketautograd.drawing import draw_graph
 from pocketautograd.flow import cond, scan
 from pocketautograd.functions import (
     arange,
@@ -49,6 +50,7 @@ __all__ = [
     "concatenate",
     "cond",
     "detect_anomaly",
+    "draw_graph",
     "enable_grad",
     "format_graph",
     "full",

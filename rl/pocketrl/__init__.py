@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pocketrl.loops.evaluation import Evaluation
     from pocketrl.loops.history import History, Progress
     from pocketrl.loops.imitation import Imitation
+    from pocketrl.loops.plots import plot
     from pocketrl.recording import Recording
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "UsageError",
     "load",
     "make_agent",
+    "plot",
     "threads",
 ]
 
@@ -46,6 +48,7 @@ _MODULES = {
     "pocketrl.loops.evaluation": ("Evaluation",),
     "pocketrl.loops.episodes": ("Episode",),
     "pocketrl.loops.history": ("History", "Progress"),
+    "pocketrl.loops.plots": ("plot",),
     "pocketrl.loops.imitation": ("Imitation",),
     "pocketrl.recording": ("Recording",),
 }

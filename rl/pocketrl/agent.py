@@ -38,6 +38,7 @@ from pocketrl.loops.self_play import SelfPlayLoop
 from pocketrl.loops.tables import TableLoop
 from pocketrl.loops.training import Callback, Run
 from pocketrl.loops.versus import Player
+from pocketrl.loops.video import film_in
 from pocketrl.loops.visits import remembered, visited
 from pocketrl.networks.factory import FORM, Factory
 from pocketrl.recording import Recording
@@ -196,7 +197,7 @@ class Agent:
             if save is not None:
                 callbacks.append(reporters.periodically(number("checkpoint_seconds", checkpoint_seconds), save))
             if csv is not None:
-                callbacks.append(logs.enter_context(reporters.csv_log(csv)))
+                callbacks.append(logs.enter_context(reporters.csv_log(csv, self.algorithm.figures)))
             if tensorboard is not None:
                 callbacks.append(logs.enter_context(reporters.tensorboard_log(tensorboard)))
             if progress and sys.stderr is not None:
@@ -219,19 +220,29 @@ class Agent:
         temperature: float = 0,
         opponent: "Agent | Player | str | None" = None,
         opening: int | None = None,
+        video: Path | None = None,
     ) -> Evaluation:
         """Run `policy` on fresh episodes. One is stopped after `max_steps`: by default 10,000, or its time limit.
 
         In a game, it takes each seat in turn, and `opponent` has the others: an agent, a function `(obs, mask)` or
         "random". By default that is random play or, where the seats cooperate, itself. Each seat's first `opening`
         moves are random: by default none, but one if two agents would otherwise take the same turns in every game.
+
+        `video` names an .mp4, .webm or .gif file, for which it plays some further episodes.
         """
         episodes, temperature = number("episodes", episodes, 1, whole=True), number("temperature", temperature)
         max_steps = None if max_steps is None else number("max_steps", max_steps, 1, whole=True)
         seed = derived_seed(self.seed, "evaluation") if seed is None else number("seed", seed, whole=True)
         if opening is not None or temperature or not isinstance(opponent, Agent):
             opening = number("opening", opening or 0, whole=True)
-        with self._attachment.lend(env, env_args, self._players(opponent, temperature), opening) as lent:
+        lend = partial(self._attachment.lend, opponent=self._players(opponent, temperature), opening=opening)
+
+        def play(camera: Any, episode: int, most: int) -> None:
+            evaluate(self._learner, camera, 1, seed + episode, min(most, max_steps or most), temperature)
+
+        if video is not None:
+            film_in(lend, *self._attachment.resolve(env, env_args), video, play)
+        with lend(env, env_args) as lent:
             return evaluate(self._learner, lent, episodes, seed, max_steps, temperature)
 
     def _players(self, opponent: Any, temperature: float) -> Any:
@@ -394,7 +405,11 @@ class Agent:
         mean_return = float(learner.recent_returns.data.sum()) / min(episodes, RECENT_EPISODES) if episodes else None
         loss, epsilon = float(learner.recent_loss.data) if updates else None, learner.algorithm.epsilon()
         share = None if epsilon is None else float(epsilon)
-        return Progress(self, self.steps, episodes, updates, mean_return, loss, share, self.history, rating=self.rating)
+        figures = {
+            name: x if math.isfinite(x := average.data.item()) else None for name, average in learner.figures.items()
+        }
+        counts = self.steps, episodes, updates
+        return Progress(self, *counts, mean_return, loss, share, self.history, rating=self.rating, figures=figures)
 
     def batch_scores(self, observations: Any, masks: Any = None) -> Array:
         """`scores` [n, actions] for n observations: a list of them, or a batch as a vector environment gives it."""

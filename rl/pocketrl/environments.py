@@ -43,7 +43,7 @@ def make(name: str, args: Mapping[str, Any] | None = None) -> Environment:
     if ":" in name and name not in gymnasium.registry:
         return _from_module(name, args)
     if name.partition("/")[0] in _ZOO_FAMILIES and name not in gymnasium.registry:
-        return _from_zoo(name, args)
+        return _from_zoo(name, args)  # type: ignore[no-any-return]
     try:
         return make_world(name, **args) if world_name(name) else make_env(name, **args)
     except (ValueError, gymnasium.error.Error) as error:

@@ -9,10 +9,24 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from pocketautograd import Generator, Setting, Stateful, Tensor, check, loop, maximum, nn, no_grad, when, where, zeros
+from pocketautograd import (
+    Generator,
+    Setting,
+    Stateful,
+    Tensor,
+    check,
+    full,
+    loop,
+    maximum,
+    nn,
+    no_grad,
+    when,
+    where,
+    zeros,
+)
 from pocketautograd.tree import substituted, tensors_of, walk
 from pocketrl import limits
-from pocketrl.algorithms.base import DIVERGED, TABLES, Algorithm
+from pocketrl.algorithms.base import DIVERGED, LOG_RATE, TABLES, Algorithm
 from pocketrl.edits import Edits
 from pocketrl.errors import Diverged, SettingError, UsageError, brief
 from pocketrl.experience.table import Table
@@ -60,6 +74,7 @@ class Learner(Stateful):
         self.lost_critic = False  # whether it came from a policy-only file
         self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
         self.recent_returns = zeros(RECENT_EPISODES, np.float64)
+        self.figures = {name: full((), np.nan) for name in kind.figures}  # which aren't saved or exported
         self.sampler = Generator(seed, SAMPLING_STREAM)
 
         view = copy.copy(settings)  # the algorithm's, with tensors for the live numbers
@@ -239,12 +254,16 @@ class Learner(Stateful):
         """How many calls of `improve` are owed: an int64 scalar."""
         return self.algorithm.due()
 
-    def improve(self) -> None:
+    def improve(self, *, logging: bool = True) -> None:
         """Learn from one minibatch. Call it only while `due` is above 0."""
-        loss, updates = self.algorithm.improve(), self.algorithm.updates
+        self.algorithm.logged = self.figures if logging else None
+        try:
+            loss, updates = self.algorithm.improve(), self.algorithm.updates
+        finally:
+            del self.algorithm.logged
         if not isinstance(loss, Tensor) or loss.shape:
             raise UsageError(f"An algorithm's update must return its loss, a scalar tensor, not {loss!r}.")
-        self.recent_loss += (loss.detach() - self.recent_loss) * maximum(1 / (updates + 1), 0.02)
+        self.recent_loss += (loss.detach() - self.recent_loss) * maximum(1 / (updates + 1), LOG_RATE)
         if self.average is not None:
             self.average.follow(updates, self.algorithm.average_every)
         updates += 1

@@ -1,6 +1,6 @@
 import pytest
 
-from pocketrl.sweep.interval import estimate, student_t
+from pocketrl.interval import estimate, student_t
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from pocketautograd import drawing
 from pocketautograd.printing import Row, format_number
 from pocketdemos.playground.sheet import Sheet
 from pocketenvs.colours import AMBER, BACKGROUND, BLUE, GREEN, INK, MUTED, PANEL, RAISED, STONE, TILE, mix
@@ -25,25 +26,11 @@ def figure(number: float) -> str:
 
 @lru_cache(maxsize=1)
 def arrange(rows: tuple[tuple[int, ...], ...]) -> tuple[list[Area], list[list[np.ndarray]]]:
-    """Given each row's parents: a box for each row, and a curve from each of its parents.
-
-    A box is as far right as its users allow, and level with its inputs where there is room.
-    """
-    columns = [0] * len(rows)
-    for number in reversed(range(len(rows))):
-        for parent in rows[number]:
-            columns[parent] = min(columns[parent], columns[number] - 1)
+    """Given each row's parents: a box for each row, and a curve from each of its parents."""
+    columns, levels = drawing.arrange(rows)
     taken: dict[int, list[float]] = defaultdict(list)
-    levels: list[float] = []
-    for number, parents in enumerate(rows):
-        if parents:
-            level = sum(levels[parent] for parent in parents) / len(parents)
-        else:
-            level = max(taken[columns[number]], default=-1) + 1
-        while any(abs(level - other) < 1 for other in taken[columns[number]]):
-            level += 0.25
-        levels.append(level)
-        taken[columns[number]].append(level)
+    for column, level in zip(columns, levels, strict=True):
+        taken[column].append(level)
     boxes = [Area(column * ACROSS, level * DOWN, WIDTH, HEIGHT) for column, level in zip(columns, levels, strict=True)]
     return boxes, [
         [_edge(boxes, taken, parent, number, slot, len(parents)) for slot, parent in enumerate(parents)]

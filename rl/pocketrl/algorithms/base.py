@@ -1,6 +1,6 @@
 """What every algorithm is given, and what it must write."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, ClassVar, TypeVar
 
@@ -25,6 +25,7 @@ from pocketrl.spaces.scaling import RewardStatistics
 M = TypeVar("M")
 
 LR_FLOOR = 0.1
+LOG_RATE = 0.02  # so that a reported figure is of about the last 50 updates
 CRITIC_WARMUP = 10_000  # updates over which a new critic comes to lead a trained actor
 ENTRENCHMENT = 1000  # a good policy meets a narrow range of states, and rescaling to that would undo it
 CLONED_LOG_STD = -1.5  # of a cloned policy's coded actions, which leaves it a little room to explore
@@ -57,10 +58,12 @@ class Algorithm(Stateful):
     accepts: ClassVar[tuple[str, ...]] = ("Discrete", "Box")  # or "MultiDiscrete", "unbounded Box", "Mixed"
     average_every: ClassVar[int] = 1  # updates between refreshes of the policy's averaged weights
     default_steps: ClassVar[int] = 100_000
+    figures: ClassVar[tuple[str, ...]] = ()  # the names that it passes to `log`
     network: nn.Module  # the one that acts
     core: Recurrent | None = None
     experience: Any
     demonstrations: Demonstrations | None = None
+    logged: Mapping[str, Tensor] | None = None  # the learner's averages, during an update that is reported
 
     def __init__(
         self, observations: Observations, actions: Actions, settings: Any, seed: int, network: factory.Factory | None
@@ -181,6 +184,14 @@ class Algorithm(Stateful):
         if optimizer in self._optimizers:
             optimizer.lr = self.learning_rate(acting)
         optimizer.step()
+
+    def log(self, name: str, values: Tensor, rate: float = LOG_RATE) -> None:
+        """Report the mean of `values` as one of its `figures`, in a running average that moves by `rate`."""
+        if name not in self.figures:
+            raise UsageError(f"To log {name!r}, add it to {type(self).__name__}.figures.")
+        if self.logged is not None:
+            average, value = self.logged[name], values.detach().astype(np.float32).mean()
+            average.assign(where(average.isfinite(), average + rate * (value - average), value))
 
     def learning_rate(self, acting: bool) -> Tensor:
         """By the settings `lr` and `lr_halflife`, for the `acting` network or for another."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pocketautograd import Tensor, arange, nn, no_grad, ones, when, where
 from pocketrl.algorithms.off_policy import OffPolicy, ReplaySettings
@@ -52,6 +52,7 @@ class DQNAlgorithm(OffPolicy):
 
     Settings = DQNSettings
     accepts = ("Discrete",)
+    figures: ClassVar[tuple[str, ...]] = ("mean_q",)
 
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
@@ -81,6 +82,7 @@ class DQNAlgorithm(OffPolicy):
         value = self.q(self.network, batch.obs).pick(batch.action)
         loss: Tensor = (batch.weight * nn.huber(value, target, HUBER, reduction="none")).mean()
         self.gradient_step(loss, self.optimizer)
+        self.log("mean_q", value.mean() * self.scaling.unit)
         self.experience.revise(batch, value - target)
         when((self.updates + 1) % self.settings.target_every == 0, self.sync_targets)
         return loss

@@ -50,6 +50,7 @@ class OnPolicy(Algorithm):
 
     Settings = RolloutSettings
     accepts = ("Discrete", "MultiDiscrete", "Box", "unbounded Box", "Mixed")
+    figures: ClassVar[tuple[str, ...]] = ("entropy", "value_loss", "explained_variance")
     default_rollout: ClassVar[int] = 2048
     experience: Rollout
 
@@ -96,7 +97,8 @@ class OnPolicy(Algorithm):
         policy, settings = self.distribution(batch.obs, batch.mask), self.settings
         objective = self.objective(policy.log_prob(batch.action), batch).mean()
         error = nn.mse(self.critic(batch.obs).squeeze(1), batch.target)
-        entropy = policy.entropy().mean()
+        self.log("entropy", entropy := policy.entropy().mean())
+        self.log("value_loss", error)
         if isinstance(choices := getattr(policy, "choices", policy), Categorical):
             entropy = entropy + choices.entropy().mean() * ((EARLY_ENTROPY - 1) * self.exploration_decay())
             if settings.choice_entropy:
@@ -152,6 +154,8 @@ class OnPolicy(Algorithm):
         rollout["reward"].assign(self.limited(rollout["reward"]))
         rollout.estimate(self._stored_value, self.settings.gamma, gae_lambda)
         advantage = rollout["advantage"][1:].astype(np.float64)  # whose squares may be beyond float32
+        spread = rollout["target"][1:].astype(np.float64).std()
+        self.log("explained_variance", 1 - (advantage.std() / spread) ** 2, rate=1)
         rollout["advantage"][1:] = (advantage - advantage.mean()) / (advantage.std() + 1e-300)
         if self._normalize:
             self.returns.add(rollout["target"][1:].astype(np.float64) - self.returns.mean, rollout.capacity)

@@ -33,6 +33,7 @@ class PPOAlgorithm(OnPolicy):
 
     Settings = PPOSettings
     average_every, default_steps = 4, 300_000
+    figures = (*OnPolicy.figures, "kl")
 
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
@@ -42,6 +43,7 @@ class PPOAlgorithm(OnPolicy):
         )
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
-        ratio = (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO).exp()
+        ratio = (log_ratio := (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO)).exp()
+        self.log("kl", ratio - 1 - log_ratio)
         clipped = ratio.clip(1 - self.settings.clip, 1 + self.settings.clip)
         return minimum(ratio * batch.advantage, clipped * batch.advantage)

@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pocketautograd import Tensor, concatenate, minimum, nn, no_grad, when, zeros
 from pocketrl.algorithms.base import CLONED_LOG_STD, CRITIC_WARMUP, derived_seed, faded
@@ -56,6 +56,7 @@ class SACAlgorithm(OffPolicy):
 
     Settings = SACSettings
     accepts, default_steps = ("Box",), 20_000
+    figures: ClassVar[tuple[str, ...]] = ("mean_q", "entropy", "temperature")
     loaded_actor: nn.Module | None = None  # as it was in a policy-only file
 
     @classmethod
@@ -113,6 +114,7 @@ class SACAlgorithm(OffPolicy):
         (first, second), following = self._present_and_next(batch, action)
         with no_grad():
             target = batch.reward + batch.discount * (minimum(*following) - self.log_temperature.exp() * log_prob)
+        self.log("mean_q", first.mean() * self.scaling.unit)
         return 0.5 * (nn.mse(first, target) + nn.mse(second, target))
 
     def _present_and_next(self, batch: ReplayBatch, next_action: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -132,6 +134,8 @@ class SACAlgorithm(OffPolicy):
         if self.loaded_actor is not None:  # kickstarting (Schmitt et al., 2018), with its earlier self as the teacher
             drift = nn.mse(policy.mode(), self.loaded_actor(obs)[:, : self.actions.outputs].tanh().detach())
             actor = actor + self.settings.imitation_weight * faded(self.updates, CRITIC_WARMUP) * drift
+        self.log("entropy", -log_prob.mean())
+        self.log("temperature", self.log_temperature.exp())
         shortfall = log_prob.detach().mean() + self.settings.target_entropy * self.actions.outputs
         return actor - self.log_temperature * shortfall  # type: ignore[no-any-return]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -72,6 +72,7 @@ class StreamAlgorithm(Algorithm):
     Settings = StreamSettings
     accepts = ("Discrete", "MultiDiscrete", "Box", "unbounded Box", "Mixed")
     average_every, default_steps = 16, 300_000
+    figures: ClassVar[tuple[str, ...]] = ("entropy",)
     experience: Queue
 
     def build(self) -> None:
@@ -116,7 +117,8 @@ class StreamAlgorithm(Algorithm):
             self.distribution(batch.obs, batch.mask),
             batch.continues[0] * settings.gamma * settings.trace_decay,
         )
-        bonus = where(error < 0, -settings.entropy, settings.entropy) * policy.entropy().sum()
+        self.log("entropy", entropy := policy.entropy().sum())
+        bonus = where(error < 0, -settings.entropy, settings.entropy) * entropy
         objective, clip = policy.log_prob(batch.action).sum() + bonus, settings.max_grad_norm
         self.actor_traces.step(objective, error, decay, self.learning_rate(acting=True), clip)
         self.critic_traces.step(value, error, decay, self.learning_rate(acting=False), clip)

@@ -17,6 +17,8 @@ COMMANDS = {
     "imitate": ("pocketrl.cli.imitate:imitate", "Teach an agent from recorded play."),
     "export": ("pocketrl.cli.export:export", "Ship a saved agent to a device, a game engine or the web."),
     "import": ("pocketrl.cli.importing:import_state", "Turn what a device has learned back into an agent."),
+    "check": ("pocketrl.cli.check:check", "Find what would stop an environment from being learned."),
+    "plot": ("pocketrl.cli.plot:plot", "Draw and compare runs."),
     "sweep": ("pocketrl.cli.sweep:sweep", "Train many seeds, or search for settings."),
     "grad": ("pocketdemos.playground.command:grad", "Differentiate an expression, step by step."),
 }

@@ -31,6 +31,7 @@ def evaluate(
     temperature: Temperature = 0,
     opponent: Path | None = None,
     opening: Count | None = None,
+    video: Path | None = None,
     json: Switch = False,
 ) -> None:
     """Score a saved agent's policy on fresh episodes, with no exploration.
@@ -49,6 +50,8 @@ def evaluate(
         In a game, the saved agent that has the other seats. By default they play at random, unless they cooperate.
     opening
         How many of each seat's first moves are random. By default 1 if two agents take turns, so that games differ.
+    video
+        Also film some episodes, into an .mp4, .webm or .gif file.
     json
         Print one JSON object, and nothing else.
     """
@@ -59,7 +62,7 @@ def evaluate(
         name, args = choose_env(loaded, env, env_arg)
         seed_globals(loaded.seed if seed is None else seed)
         other = None if opponent is None else load_agent(opponent, network, agent)
-        rules: dict[str, Any] = {"max_steps": max_steps, "opponent": other, "opening": opening}
+        rules: dict[str, Any] = {"max_steps": max_steps, "opponent": other, "opening": opening, "video": video}
         result = loaded.evaluate(name, episodes, env_args=args, seed=seed, temperature=temperature, **rules)
     info, returns = _mean_info(result), result.returns
     if json:
@@ -81,6 +84,8 @@ def evaluate(
     print(f"{loaded.name.upper()} on {name}, trained for {loaded.steps:,} steps. Means of {episodes:,} fresh episodes:")
     for label, text in rows.items():
         print(f"  {label:{max(map(len, rows))}}  {text}")
+    if video is not None:
+        print(f"Filmed {video}")
     if result.capped:
         print(f"{result.capped} of them hadn't ended at the step cap, and were stopped there. --max-steps moves it.")
 

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,6 +18,8 @@ from pocketrl.sweep.journal import Journal
 from pocketrl.sweep.runs import Outcome, Run
 from pocketrl.sweep.space import Space
 from pocketrl.sweep.trials import Pool, Sweep, Trial
+
+NO_PLOT = "none; after pip install 'pocketrl[plot]', the same command draws it"
 
 
 class Findings:
@@ -87,10 +90,11 @@ class Findings:
         best = max(scored, key=lambda pair: pair[0])[1]
         options = {name: getattr(best, name) for name in ("env", "env_args", "agent", "network", "steps")}
         contents = {
-            "plot": ("plot.png", plot(f"{self._title}: {_verdict(result)}", result, self._searched)),
             "config": ("best.toml", config_text({**options, **best.settings}).encode()),
             "policy": ("best.safetensors", self._journal.file(best, ".safetensors").read_bytes()),
         }
+        if find_spec("matplotlib"):
+            contents["plot"] = "plot.png", plot(f"{self._title}: {_verdict(result)}", result, self._searched)
         return {role: self._journal.write(name, content) for role, (name, content) in contents.items()}
 
     def _summary(self) -> dict[str, Any]:
@@ -107,7 +111,7 @@ class Findings:
     def _conclusion(self, result: Trial, files: Mapping[str, Path]) -> str:
         lines, code = [""], own_code(self._base.env, self._base.network, self._base.agent)
         if result.curves and is_live(sys.stdout) and sys.stdout.encoding.lower().startswith("utf"):
-            lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0), 76, 7, "return"), ""]
+            lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0), 76, 7), ""]
         lines += [f"Over {self._base.episodes:,} fresh episodes each: {_verdict(result)}."]
         if result.failures:
             lines += [f"That leaves out {result.failures} that failed. The same command tries those again."]
@@ -117,7 +121,7 @@ class Findings:
             [
                 *lines,
                 "",
-                f"  Plot:         {files['plot']}",
+                f"  Plot:         {files.get('plot', NO_PLOT)}",
                 f"  Watch it:     {command_line('play', files['policy'], *code)}",
                 f"  Train again:  {command_line('train', '--config', files['config'], *code)}",
             ]

@@ -125,7 +125,7 @@ def routines_of(
         "act": deciding(lambda obs, mask, _: trained.choose(obs, mask, trained.stream.memory)[0]),
         "observe": routine(observe, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
         "due": routine(lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, out=zeros((), np.int32)),
-        "update": routine(lambda: when(trained.due() > 0, trained.improve), rounds),
+        "update": routine(lambda: when(trained.due() > 0, partial(trained.improve, logging=False)), rounds),
         "best": deciding(trained.best_action, **own),
     }
 

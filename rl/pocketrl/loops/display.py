@@ -1,13 +1,15 @@
-"""Progress on screen: a live panel in a terminal, and plain lines anywhere else."""
+"""Progress on screen: a live panel in a terminal or a notebook, and plain lines anywhere else."""
 
 from __future__ import annotations
 
+import io
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
 
 from pocketrl.loops.chart import MARGIN, chart
@@ -23,6 +25,7 @@ POLL_SECONDS = 0.5
 FIRST_LINE_SECONDS, LINE_SECONDS = 2.0, 10.0
 CHART_ROWS = 10
 MAX_WIDTH = 100
+CELL_HTML = '<pre style="line-height:1.15">{code}</pre>'
 
 
 def is_live(stream: TextIO) -> bool:
@@ -125,7 +128,10 @@ def display(title: str, meter: Meter, stream: TextIO, look: Callable[[], Progres
                 elif time.perf_counter() - heard > POLL_SECONDS / 2:
                     hear(replace(now, done=now.steps - first, seconds=time.perf_counter() - began))
 
-    with (_panel if is_live(stream) else _lines)(title, meter, stream) as show, ExitStack() as polling:
+    from pocketrl.loops.plots import in_notebook
+
+    screen = _cell if in_notebook() else _panel if is_live(stream) else _lines
+    with screen(title, meter, stream) as show, ExitStack() as polling:
         if look is not None:
             poller = threading.Thread(target=poll, args=(look, look().steps), daemon=True)
             poller.start()
@@ -167,6 +173,32 @@ def _panel(title: str, meter: Meter, stream: TextIO) -> Iterator[Callback]:
     with Live(console=console, auto_refresh=False, get_renderable=lambda: _picture(title, meter, console)) as live:
         live.refresh()
         yield show
+
+
+@contextmanager
+def _cell(title: str, meter: Meter, stream: TextIO) -> Iterator[Callback]:
+    """One output of a notebook's cell, which is updated in place."""
+    from rich.console import Console
+
+    console, due = Console(file=io.StringIO(), width=90, height=24, record=True, force_jupyter=False), 0.0
+
+    def picture() -> dict[str, str]:
+        console.file = io.StringIO()
+        console.print(_picture(title, meter, console))
+        text = console.export_text(clear=False)
+        return {"text/plain": text, "text/html": console.export_html(inline_styles=True, code_format=CELL_HTML)}
+
+    def show(now: Progress) -> None:
+        nonlocal due
+        if now.seconds >= due:
+            output.update(picture(), raw=True)
+            due = now.seconds + 2 * REDRAW_SECONDS
+
+    output = import_module("IPython.display").display(picture(), raw=True, display_id=True)
+    try:
+        yield show
+    finally:
+        output.update(picture(), raw=True)
 
 
 def _picture(title: str, meter: Meter, console: Console) -> Group:

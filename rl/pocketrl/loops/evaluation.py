@@ -11,6 +11,7 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner, Simulator, SimulatorVectorEnv
 from pocketrl.errors import UsageError
 from pocketrl.learner import Learner
+from pocketrl.loops import plots
 from pocketrl.loops.feeds import Info, feed_of
 from pocketrl.loops.programs import Programs
 from pocketrl.loops.versus import Versus
@@ -43,6 +44,9 @@ class Evaluation:
     def std(self) -> float:
         """The standard deviation of the returns."""
         return float(self.returns.std())
+
+    def _repr_png_(self) -> bytes | None:
+        return plots.for_notebook(lambda: plots.histogram(self.returns, repr(self)))
 
     def __repr__(self) -> str:
         capped = f", {self.capped} stopped at the step cap" if self.capped else ""

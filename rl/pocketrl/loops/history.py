@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pocketautograd.dtypes import Array
+from pocketrl.loops import plots
 from pocketrl.loops.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_EPISODES = 200_000
 MOST_REPORTS = 10_000
@@ -36,6 +41,7 @@ class Progress:
     total: int | None = None
     seconds: float = 0.0
     rating: float | None = None  # in competitive self-play: Elo points above random play
+    figures: Mapping[str, float | None] = field(default_factory=dict)  # the algorithm's own, such as its entropy
 
     @property
     def steps_per_second(self) -> float:
@@ -44,7 +50,7 @@ class Progress:
 
     def metrics(self) -> dict[str, float | None]:
         """The plain figures, by name."""
-        return {name: getattr(self, name) for name in METRICS}
+        return {name: getattr(self, name) for name in METRICS} | dict(self.figures)
 
 
 class Best(NamedTuple):
@@ -90,6 +96,13 @@ class History:
     def infos(self) -> dict[str, Array]:
         """A Simulator's scalar `info` at the end of each episode, such as Snake's score."""
         return {name.removeprefix("info."): self._column(name) for name in self._columns if name.startswith("info.")}
+
+    def plot(self, path: str | PathLike[str] | None = None, figures: Sequence[str] | None = None) -> Figure:
+        """Draw the return and the algorithm's `figures`, into a file or else on screen. See `pocketrl.plot`."""
+        return plots.plot({"": self}, path, figures)
+
+    def _repr_png_(self) -> bytes | None:
+        return plots.for_notebook(lambda: plots.runs_figure({"": self}, None)) if len(self.reports) > 1 else None
 
     def extend(self, name: str, values: Iterable[float]) -> None:
         """Add some episodes' entries to one column."""

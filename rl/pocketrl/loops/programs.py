@@ -67,7 +67,7 @@ def _require_all_saved(learner: Learner) -> None:
 
     def learn() -> None:
         learner.choose(obs, ~zeros((1, width), bool) if width else None, learner.stream.memory)
-        learner.improve()
+        learner.improve(logging=False)
 
     saved = set(map(id, tensors_of([learner, learner.algorithm.settings]).values()))
     if lost := [tensor for tensor in Program(learn, ()).traced.written if id(tensor) not in saved]:

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from time import perf_counter
@@ -54,7 +54,7 @@ def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Calla
 
 
 @contextmanager
-def csv_log(path: str | os.PathLike[str]) -> Iterator[Callback]:
+def csv_log(path: str | os.PathLike[str], figures: Iterable[str] = ()) -> Iterator[Callback]:
     """Adds a row per report to a CSV file, after any rows of an earlier run and in their columns."""
 
     def write(row: Any) -> None:
@@ -76,11 +76,11 @@ def csv_log(path: str | os.PathLike[str]) -> Iterator[Callback]:
     with file:
         if regular:
             _lock(file.fileno(), path)
-        columns = old[:1000].decode("utf-8-sig", "replace").splitlines()[0].split(",") if old else METRICS
-        if tuple(columns[:2]) != METRICS[:2] or not set(columns) <= set(METRICS):
+        columns = old[:1000].decode("utf-8-sig", "replace").splitlines()[0].split(",") if old else [*METRICS, *figures]
+        if tuple(columns[:4]) != METRICS[:4]:
             raise UsageError(f"{path} holds something other than pocketrl's metrics; name another file.")
         if not old.endswith(b"\n"):
-            write(() if old else METRICS)
+            write(() if old else columns)
         yield lambda progress: write(map(progress.metrics().get, columns))
 
 

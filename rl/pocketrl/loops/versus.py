@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import gymnasium
 
 from pocketautograd import Generator
-from pocketenvs.tables import Turn, table_of
+from pocketenvs import Simulator
+from pocketenvs.tables import SimulatorTable, Turn, table_of
 from pocketrl.errors import UsageError
 from pocketrl.learner import Learner
 from pocketrl.loops.pool import outcome, random_actions
@@ -45,12 +46,27 @@ class Versus(gymnasium.Env[Any, Any]):
     def __init__(self, learner: Learner, env: Any, opponent: Callable[[], Player] | None, opening: int | None) -> None:
         self._table, self._random, self.simulator = table_of(env), RandomPlayer(learner), env
         self.observation_space, self.action_space = self._table.observation_space, self._table.action_space
-        self._opponent, self._next_seat = opponent or (lambda: self._random), 0
+        self._opponent, self.next_seat = opponent or (lambda: self._random), 0
         self._opening = int(self._table.takes_turns) if opening is None else opening
-        self._checked = _Referee(learner)
+        self._checked, self.seats = _Referee(learner), self._table.seats
+
+    def draw_simulator(self) -> None:
+        """Have `render` return pictures, if the game is a Simulator. Any other renders as it was made to."""
+        if isinstance(game := self.simulator, Simulator):
+            self._table = table = SimulatorTable(game, "rgb_array")
+            self._draw, self.render_mode, self.metadata = (
+                table.stepper.render,
+                "rgb_array",
+                {"render_fps": game.render_fps},
+            )
+        else:
+            self._draw, self.render_mode, self.metadata = game.render, getattr(game, "render_mode", None), game.metadata
+
+    def render(self) -> Any:
+        return self._draw()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        seats, self._seat = range(self._table.seats), self._next_seat
+        seats, self._seat = range(self._table.seats), self.next_seat
         if seed is not None:
             self._random.rng.seed(seed)
         for deal in range(MOST_DEALS):
@@ -61,7 +77,7 @@ class Versus(gymnasium.Env[Any, Any]):
         raise UsageError(f"{MOST_DEALS} games in a row ended before seat {self._seat} had a move of its own.")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._next_seat = (self._seat + 1) % self._table.seats
+        self.next_seat = (self._seat + 1) % self._table.seats
         turn = self._play(self._table.step(self._actions | {self._seat: action}))
         if turn is None:
             raise UsageError(f"The game ended, but seat {self._seat} was never told so.")

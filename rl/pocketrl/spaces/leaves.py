@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import Space, spaces
 
 from pocketautograd import Tensor, concatenate
@@ -26,6 +27,10 @@ class Leaf(NamedTuple):
     def name(self) -> str:
         """As Python would index it, such as `['position'][0]`."""
         return "".join(f"[{key!r}]" for key in self.path)
+
+    def name_at(self, column: int) -> str:
+        """The same for the number in one of its columns."""
+        return f"{self.name}{list(map(int, np.unravel_index(column - self.start, self.shape))) or ''}"
 
     def of(self, value: Any) -> Any:
         """Its part of `value`."""

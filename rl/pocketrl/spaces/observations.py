@@ -222,10 +222,10 @@ class Observations:
             wrong[:, run.columns] |= (x < run.low) | (x >= run.low + run.values) | (x != np.floor(x))
         for row, column in np.argwhere(wrong)[:1]:
             leaf = next(leaf for leaf in self.leaves if leaf.start <= column < leaf.stop)
-            index = list(map(int, np.unravel_index(column - leaf.start, leaf.shape))) or ""
+            name = leaf.name_at(column)
             if (item := self.items.get(leaf.path)) is not None and column > leaf.start:
-                index = " number {1} of item {0}".format(*divmod(column - leaf.start - 1, item.width))
-            return f"obs{leaf.name}{index} is {rows[row, column]:g}" + f" in environment {row}" * (len(rows) > 1)
+                name = leaf.name + " number {1} of item {0}".format(*divmod(column - leaf.start - 1, item.width))
+            return f"obs{name} is {rows[row, column]:g}" + f" in environment {row}" * (len(rows) > 1)
         return None
 
     def _whole_runs(self) -> list[_Run]:

@@ -46,7 +46,7 @@ class Run:
 class Outcome:
     """A run's mean evaluation return and its policy's file, or else the `error` that ended it.
 
-    `curve` is the mean return of recent training episodes, at evenly spaced steps from 0 to the last.
+    `curve` is the mean return of recent training episodes, or the rating, at evenly spaced steps from 0 to the last.
     """
 
     score: float | None = None
@@ -79,7 +79,8 @@ def _perform(run: Run) -> Outcome:
         history = agent.train(steps=run.steps, every=max(run.steps // CURVE_POINTS, 1), threads=1)
     seed_globals(run.seed)
     score = agent.evaluate(episodes=run.episodes).mean
-    known = np.array([(r["steps"], r["mean_return"]) for r in history.reports if r["mean_return"] is not None])
+    figure = "mean_return" if agent.rating is None else "rating"
+    known = np.array([(report["steps"], report[figure]) for report in history.reports if report[figure] is not None])
     curve = np.interp(np.linspace(0, run.steps, CURVE_POINTS + 1), *known.T).tolist() if len(known) else []
     with tempfile.TemporaryDirectory() as folder:
         agent.save(file := Path(folder, "policy.safetensors"), policy_only=True)

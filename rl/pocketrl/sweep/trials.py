@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from pocketrl.sweep.interval import Estimate, estimate
+from pocketrl.interval import Estimate, estimate
 from pocketrl.sweep.journal import Journal
 from pocketrl.sweep.runs import Outcome, Run
 
