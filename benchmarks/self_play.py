@@ -28,7 +28,7 @@ def connect4(seed):
         )
     levels = agent.levels(3)
     for name, (below, level) in zip(("easy", "medium", "hard"), pairwise(["random", *levels]), strict=True):
-        yield f"{name} against the one below", level.evaluate(episodes=400, opponent=below).score, 0.7
+        yield f"{name} against the one below", level.evaluate(episodes=400, opponent=below, opening=1).score, 0.7
     yield "millions of steps", agent.steps / 1e6, 0
 
 

@@ -40,7 +40,6 @@ class Table:
     seats: int
     observation_space: Space[Any]
     action_space: Space[Any]
-    takes_turns: bool
 
     def reset(self, seed: int | None = None) -> list[Turn]:
         """Start a game."""
@@ -103,15 +102,13 @@ class _ZooTable(Table):
 
     def _turn(self, name: Any, obs: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> Turn:
         ending = bool(terminated), bool(truncated)
-        return Turn(self._seat[name], obs, info.get("action_mask"), reward, *ending, not any(ending), info)
+        return Turn(
+            self._seat[name], obs, info.get("action_mask"), reward, *ending, obs is not None and not any(ending), info
+        )
 
 
 class AECTable(_ZooTable):
     """An environment whose agents act one after another."""
-
-    @property
-    def takes_turns(self) -> bool:  # type: ignore[override]
-        return not getattr(self._env, "metadata", {}).get("is_parallelizable")
 
     def reset(self, seed: int | None = None) -> list[Turn]:
         self._env.reset(seed=seed)
@@ -129,8 +126,6 @@ class AECTable(_ZooTable):
 class ParallelTable(_ZooTable):
     """An environment whose agents act at once."""
 
-    takes_turns = False
-
     def reset(self, seed: int | None = None) -> list[Turn]:
         obs, infos = self._env.reset(seed=seed)
         return [self._turn(name, obs[name], 0.0, False, False, infos.get(name, {})) for name in self._env.agents]
@@ -142,7 +137,7 @@ class ParallelTable(_ZooTable):
         return [
             self._turn(name, obs.get(name), rewards.get(name, 0.0), ends.get(name), cuts.get(name), infos.get(name, {}))
             for name in self._names
-            if name in obs or ends.get(name)
+            if name in obs or ends.get(name) or rewards.get(name)
         ]
 
 

@@ -18,7 +18,7 @@ import pocketautograd
 from pocketautograd import Tensor, nn
 from pocketautograd.dtypes import Array
 from pocketenvs import Runner
-from pocketrl import environments, limits, presets
+from pocketrl import environments, presets
 from pocketrl.algorithms.base import Algorithm, derived_seed
 from pocketrl.algorithms.sac import FEW_JOINTS
 from pocketrl.errors import Renamed, UsageError, brief, plain
@@ -219,22 +219,21 @@ class Agent:
         max_steps: int | None = None,
         temperature: float = 0,
         opponent: "Agent | Player | str | None" = None,
-        opening: int | None = None,
+        opening: int = 0,
         video: Path | None = None,
     ) -> Evaluation:
         """Run `policy` on fresh episodes. One is stopped after `max_steps`: by default 10,000, or its time limit.
 
         In a game, it takes each seat in turn, and `opponent` has the others: an agent, a function `(obs, mask)` or
         "random". By default that is random play or, where the seats cooperate, itself. Each seat's first `opening`
-        moves are random: by default none, but one if two agents would otherwise take the same turns in every game.
+        moves are random: without that, two agents in a game with no chance would only repeat themselves.
 
         `video` names an .mp4, .webm or .gif file, for which it plays some further episodes.
         """
         episodes, temperature = number("episodes", episodes, 1, whole=True), number("temperature", temperature)
         max_steps = None if max_steps is None else number("max_steps", max_steps, 1, whole=True)
         seed = derived_seed(self.seed, "evaluation") if seed is None else number("seed", seed, whole=True)
-        if opening is not None or temperature or not isinstance(opponent, Agent):
-            opening = number("opening", opening or 0, whole=True)
+        opening = number("opening", opening, whole=True)
         lend = partial(self._attachment.lend, opponent=self._players(opponent, temperature), opening=opening)
 
         def play(camera: Any, episode: int, most: int) -> None:
@@ -247,6 +246,11 @@ class Agent:
 
     def _players(self, opponent: Any, temperature: float) -> Any:
         if isinstance(opponent, Agent):
+            learner, theirs = self._learner, (opponent.observation_space, opponent.action_space)
+            if not (learner.observations.fits(theirs[0]) and learner.actions.fits(theirs[1])):
+                raise UsageError(
+                    "The opponent is for another game: it observes {} and acts in {}.".format(*map(brief, theirs))
+                )
             return lambda: opponent.episode(False, temperature).act
         if callable(opponent):
             return lambda: opponent
@@ -337,7 +341,7 @@ class Agent:
 
     def match(self, seats: int = 2) -> list[Episode]:
         """Open an episode for each seat of one game of self-play. Some may be played by an earlier snapshot."""
-        seats = number("seats", seats, 2, limits.STREAMS, whole=True)
+        seats = number("seats", seats, 2, whole=True)
         with self._lock:
             if self._matches.pool is None:
                 self._suit_self_play()

@@ -12,7 +12,7 @@ class Preset(NamedTuple):
 
 
 _SHORT_ROLLOUTS = {"n_envs": 16, "rollout_steps": 64, "epochs": 4, "batch_size": 256, "activation": "relu"}
-_CONNECT4 = {"places": "columns", "channels": (64,), "hidden": (48,), "normalize": False, "competitive": True}
+_CONNECT4 = {"places": "columns", "channels": (48,), "hidden": (64,), "normalize": False, "competitive": True}
 _SNAKE = {"n_envs": 8, "train_every": 8, "layer_norm": False}
 
 # The first agent of each world is the one it gets when none is named.
@@ -84,9 +84,12 @@ PRESETS: dict[str, dict[str, Preset]] = {
                 "n_envs": 64,
                 "train_every": 128,
                 "batch_size": 128,
-                "gamma": 0.97,
+                "gamma": 0.92,
+                "epsilon_end": 0.03,
+                "explore_temperature": 0.07,
+                "target_every": 100,
                 "lr": 3e-3,
-                "lr_halflife": 2_000_000,
+                "lr_halflife": 1_500_000,
                 "double": False,
                 "prioritized": True,
                 "pool_share": 0.1,
@@ -94,7 +97,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         ),
         "ppo": Preset(
             2_000_000,
-            _CONNECT4 | {"n_envs": 64, "epochs": 1, "clip": 0.2, "choice_entropy": 0.0, "explore_steps": 10_000_000},
+            _CONNECT4 | {"n_envs": 64, "epochs": 1, "clip": 0.2, "lr": 2e-3, "gae_lambda": 0.7},
         ),
     },
 }

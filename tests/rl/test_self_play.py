@@ -256,10 +256,58 @@ def test_matches_that_are_open_at_once_are_scored_apart():
     assert (pool.games.data[0], pool.points.data[0], agent.steps) == (2, 1.5, 3)
 
 
-def test_two_agents_open_at_random_so_that_their_games_differ():
+def test_games_that_repeat_are_reported_and_an_opening_varies_them():
     agent, other = (make_agent("connect4", seed=seed) for seed in (0, 1))
-    assert len(set(agent.evaluate(opponent=other, episodes=20, opening=0).lengths)) <= 2
-    assert len(set(agent.evaluate(opponent=other, episodes=20).lengths)) > 2
+    assert "only 2 different games" in repr(agent.evaluate(opponent=other, episodes=20))
+    varied = agent.evaluate(opponent=other, episodes=20, opening=1)
+    assert (varied.repeated, len(set(varied.lengths)) > 2) == (None, True)
+
+
+def test_a_game_that_is_lost_before_the_first_move_counts():
+    class LastStone(Nim):
+        def reset(self, rng, n):
+            return {"stones": full(n, 1, np.int64), "mover": zeros(n, np.int64)}
+
+    result = make_agent(LastStone()).evaluate(episodes=10)
+    assert (result.returns.tolist(), result.score) == ([1, -1] * 5, 0.5)
+
+
+def played(pay, seats, games):
+    """An agent that never learns, after matches whose lengths and returns are drawn by `pay`."""
+    agent = pocketrl.DQN(Nim.observation_space, Nim.action_space, hidden=(2,), auto_update=False, pool_share=0.5)
+    rng = np.random.default_rng(0)
+    for _ in range(games):
+        length, returns = pay(rng)
+        for life, reward in zip(agent.match(seats), returns, strict=True):
+            for _ in range(length):
+                life.act(0)
+            life.reward(reward)
+            life.end()
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("seats", "pay"),
+    [
+        (3, lambda rng: (1, rng.permutation([1, -1, -1]))),
+        (4, lambda rng: (1, rng.choice([1, -1]) * np.array([1, 1, 1, -1]))),
+        (3, lambda rng: (1, rng.choice([1, -1]) * np.array([0, 1, -1]))),
+        (2, lambda rng: (length := rng.integers(1, 9), rng.permutation([1, -1]) - 5 * length)),
+    ],
+    ids=["one winner", "three against one", "a bystander", "a cost for each step"],
+)
+def test_opponents_are_noticed_and_equals_are_rated_alike(seats, pay):
+    agent = played(pay, seats, 700)
+    assert not agent.cooperates
+    assert agent.rating == pytest.approx(0, abs=70)
+
+
+@pytest.mark.parametrize(
+    "pay", [lambda rng: (1, rng.normal(size=3)), lambda rng: (length := rng.integers(1, 4), [0.1 * length] * 3)]
+)
+def test_seats_whose_returns_are_unrelated_or_shared_cooperate(pay):
+    agent = played(pay, 3, 300)
+    assert (agent.cooperates, agent.rating) == (True, None)
 
 
 def test_mistakes_are_named(nim):
@@ -269,6 +317,10 @@ def test_mistakes_are_named(nim):
         nim.evaluate(opponent="minimax")
     with pytest.raises(UsageError, match="has one player"):
         make_agent("cartpole").evaluate(opponent="random")
+    with pytest.raises(UsageError, match="for another game"):
+        nim.evaluate(opponent=make_agent("connect4"))
+    with pytest.raises(UsageError, match="turn must return a seat from 0 to 1"):
+        make_agent(Count(order=(0, 2, 1, 1, 1))).train(steps=10)
     uneven = to_pettingzoo(Nim())
     uneven.action_spaces["player_1"] = spaces.Discrete(9)
     with pytest.raises(UsageError, match=r"actions of player_0 are Discrete.3.*player_1 Discrete.9"):

@@ -1,5 +1,6 @@
 """A person's games against the agent, and the agent's training in between."""
 
+import warnings
 from collections import Counter
 
 from pocketdemos.curve import Curve
@@ -56,7 +57,8 @@ class Sparring:
         self.level, self.opponent = level, self.agent
         if level < len(LEVELS) - 1:
             try:
-                self.opponent = self.agent.levels(len(LEVELS))[level]
+                with warnings.catch_warnings(action="ignore"):  # the person sees the rating
+                    self.opponent = self.agent.levels(len(LEVELS))[level]
             except UsageError:
                 self.level = len(LEVELS) - 1
         self._life = self.opponent.episode(learn=False)

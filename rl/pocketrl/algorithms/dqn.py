@@ -41,6 +41,9 @@ class DQNSettings(ReplaySettings):
     imitation_weight: float = 0.1
     explore_steps: int = setting(20_000, "Steps over which epsilon falls from 1 to epsilon_end.", live=True)
     epsilon_end: float = setting(0.02, "The share of random actions from then on.", high=1, live=True)
+    explore_temperature: float = setting(
+        0.0, "Above 0, the other actions are drawn by softmax(Q / this), not greedily."
+    )
     target_every: int = setting(100, "Updates between copies to the target network.", 1, live=True)
     double: bool = setting(True, "Pick the next action by the online network (double DQN).")
     dueling: bool = setting(False, "Learn a state value and action advantages apart.")
@@ -107,7 +110,9 @@ class DQNAlgorithm(OffPolicy):
 
     def explore(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         random = self.rng.choice(ones((len(obs), self.actions.outputs), bool) if mask is None else mask)
-        return where(self.rng.uniform(len(obs)) < self.epsilon(), random, self.distribution(obs, mask).mode())
+        policy, temperature = self.distribution(obs, mask), self.settings.explore_temperature
+        usual = policy.sample(self.rng, temperature) if temperature else policy.mode()
+        return where(self.rng.uniform(len(obs)) < self.epsilon(), random, usual)
 
     def store(self, step: Transitions, streams: Streams) -> None:
         if self.settings.n_step > 1:

@@ -8,10 +8,12 @@ from contextlib import redirect_stdout
 from json import dumps
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 from pocketrl.cli.options import Count, Env, EnvArgs, Network, OwnAgent, Switch, Temperature, choose_env, load_agent
-from pocketrl.loops.display import figure
+from pocketrl.loops.display import counted, figure
 
 if TYPE_CHECKING:
     from pocketrl.loops.evaluation import Evaluation
@@ -29,8 +31,8 @@ def evaluate(
     network: Network = None,
     agent: OwnAgent = None,
     temperature: Temperature = 0,
-    opponent: Path | None = None,
-    opening: Count | None = None,
+    opponent: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    opening: Count = 0,
     video: Path | None = None,
     json: Switch = False,
 ) -> None:
@@ -47,9 +49,9 @@ def evaluate(
     max_steps
         Stop an episode after this many steps. By default 10,000, or the environment's limit if that is longer.
     opponent
-        In a game, the saved agent that has the other seats. By default they play at random, unless they cooperate.
+        In a game, the saved agent that has the other seats, or random. By default random, unless they cooperate.
     opening
-        How many of each seat's first moves are random. By default 1 if two agents take turns, so that games differ.
+        How many of each seat's first moves are random, so that two agents' games differ.
     video
         Also film some episodes, into an .mp4, .webm or .gif file.
     json
@@ -61,7 +63,7 @@ def evaluate(
         loaded = load_agent(file, network, agent)
         name, args = choose_env(loaded, env, env_arg)
         seed_globals(loaded.seed if seed is None else seed)
-        other = None if opponent is None else load_agent(opponent, network, agent)
+        other = opponent if opponent is None or opponent == "random" else load_agent(Path(opponent), network, agent)
         rules: dict[str, Any] = {"max_steps": max_steps, "opponent": other, "opening": opening, "video": video}
         result = loaded.evaluate(name, episodes, env_args=args, seed=seed, temperature=temperature, **rules)
     info, returns = _mean_info(result), result.returns
@@ -84,6 +86,8 @@ def evaluate(
     print(f"{loaded.name.upper()} on {name}, trained for {loaded.steps:,} steps. Means of {episodes:,} fresh episodes:")
     for label, text in rows.items():
         print(f"  {label:{max(map(len, rows))}}  {text}")
+    if result.repeated:
+        print(f"Those were the same {counted(result.repeated, 'game')} over and over. --opening 1 varies them.")
     if video is not None:
         print(f"Filmed {video}")
     if result.capped:

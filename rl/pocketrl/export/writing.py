@@ -129,7 +129,7 @@ def export(
             contents += f", and keeps {shown.capacity:,} recorded steps as constants"
     files = _FILES[to](source, file, prefix)
     _write(files)
-    remarks = [report] * bool(report) + (_needs(source, prefix) if small else [])
+    remarks = [report] * bool(report) + (_needs(source, prefix, bool(rounding)) if small else [])
     fields = source.struct.fields if source.struct is not None else {}
     return Export((*files,), contents + note, prefix, *source.footprint, fields, source.instructions, (*remarks,))
 
@@ -173,14 +173,15 @@ def _write(files: dict[Path, bytes]) -> None:
         replace(target, contents)
 
 
-def _needs(source: Source, prefix: str) -> list[str]:
+def _needs(source: Source, prefix: str, rounded: bool) -> list[str]:
     flash, state, _ = footprint = source.footprint
     parts = f"{state:,} bytes of {prefix}_state, and the stack" if state else "all on the stack"
     lines = [f"Flash: about {flash / 1024:,.1f} KB", f"RAM:   about {footprint.ram / 1024:,.1f} KB ({parts})"]
     calls = {name: x for name, x in source.instructions.items() if name in ("policy", "act", "observe", "update")}
     lines += ["Instructions in a call, roughly:", *(f"  {prefix}_{name + ':':9}{x}" for name, x in calls.items())]
     if (seconds := max(x.soft for x in calls.values()) / SLOW_RATE) > SLOW_SECONDS:
-        advice = " Keep it out of the control loop, as the sketch of --to arduino does." if state else " Try --int8."
+        advice = " Keep it out of the control loop, as the sketch of --to arduino does." if state else ""
+        advice = advice or (" Try a smaller network." if rounded else " Try --int8.")
         lines.append(f"On a 48 MHz board with no FPU, the longest takes about {seconds:.2g} s.{advice}")
     return lines
 

@@ -136,7 +136,7 @@ class Attachment:
         env: Any,
         env_args: Mapping[str, Any] | None,
         opponent: Callable[[], Player] | Literal["random"] | None = None,
-        opening: int | None = 0,
+        opening: int = 0,
     ) -> Iterator[Any]:
         """An environment to evaluate in. One that is made from a name may be a rig that opens only once.
 

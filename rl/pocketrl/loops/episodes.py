@@ -23,8 +23,8 @@ class Episode:
         self._game, self._lock = game, game.learner.lock
         self._decision: tuple[Array, Array | None, Array] | None = None
         self._reward, self._stream = 0.0, [np.zeros_like(array) for array in game.life_arrays]
-        self.ended, self.total = False, 0.0  # whether it is over, and all its rewards
-        self.on_end: Callable[[float], None] | None = None  # is told the total
+        self.ended, self.total, self.moves = False, 0.0, 0  # whether it is over, all its rewards, and its decisions
+        self.on_end: Callable[[float, int], None] | None = None  # is told the last two
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """Complete this character's previous transition, and choose its next action, with exploration."""
@@ -36,6 +36,7 @@ class Episode:
             game.run(f"explore{game.suffix}", obs, mask)
             legal = None if mask is None else game.start.mask_rows[0].copy()
             self._decision = game.start.obs_rows.copy(), legal, game.action_rows.copy()
+            self.moves += 1
             return game.read_action()
 
     def reward(self, amount: float) -> None:
@@ -74,7 +75,7 @@ class Episode:
             self._leave()
         self.ended = any(ending)
         if self.ended and self.on_end is not None:
-            self.on_end(self.total)
+            self.on_end(self.total, self.moves)
         if decided:
             game.learn_if_automatic()
 
@@ -84,6 +85,7 @@ class Episode:
         self._enter()
         self._game.run(program, obs, mask)
         self._leave()
+        self.moves += 1
         return self._game.read_action()
 
     def _enter(self) -> None:

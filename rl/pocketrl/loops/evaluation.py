@@ -1,6 +1,6 @@
 """Scores an agent's policy on fresh episodes. Nothing in the agent changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -29,6 +29,7 @@ class Evaluation:
     infos: list[Info]
     capped: int
     outcomes: Array | None = None  # in a game of several seats: 1 for a win, a half for a draw, 0 for a loss
+    repeated: int | None = None  # if all its games were the same few, one for each seat at most, how many those were
 
     @property
     def score(self) -> float | None:
@@ -51,6 +52,7 @@ class Evaluation:
     def __repr__(self) -> str:
         capped = f", {self.capped} stopped at the step cap" if self.capped else ""
         score = "" if self.score is None else f", score {self.score:.3g}"
+        score += f", but only {self.repeated} different games; see opening=" if self.repeated else ""
         return f"Evaluation({self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{score}{capped})"
 
 
@@ -91,8 +93,11 @@ def evaluate(
             raise feed.blame(error, steps + 1) from None
         played += [results.get(index) or (*feed.so_far(index), True) for index in range(wanted)]
     returns, lengths, infos, capped = zip(*played, strict=True)
-    outcomes = np.array([info.get("outcome", 0.5) for info in infos]) if isinstance(env, Versus) else None
-    return Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped), outcomes)
+    result = Evaluation(np.array(returns), np.array(lengths), list(infos), sum(capped))
+    if not isinstance(env, Versus):
+        return result
+    repeated = len(env.games) if len(env.games) <= env.seats < episodes else None
+    return replace(result, outcomes=np.array([info.get("outcome", 0.5) for info in infos]), repeated=repeated)
 
 
 def _time_limit(env: Any) -> int:

@@ -1,55 +1,60 @@
 """Self-play in a game that owns its loop: each match is one episode for each seat."""
 
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from pocketautograd import when, zeros
+from pocketrl import limits
 from pocketrl.experience.transitions import counter
 from pocketrl.loops.episodes import Episode
 from pocketrl.loops.game import Game
 from pocketrl.loops.pool import Pool
+
+MOST_SEATS = 1024
 
 
 class Matches:
     """Holds an agent's `pool`, once it has played a game of several seats. Any number of matches may be open."""
 
     def __init__(self, game: Game) -> None:
-        self.game, self._returns = game, zeros(2, np.float64)
-        self._seats, self._hero, self.rival = counter(), counter(), counter()
+        self.game, self._returns = game, zeros(MOST_SEATS, np.float64)
+        self._seats, self._hero, self.rival, self._moves = (counter() for _ in range(4))
         self.pool: Pool | None = None
 
     def opened_pool(self) -> Pool:
         """The pool, which may be new."""
         if self.pool is None:
             self.pool = pool = Pool(self.game.learner)
-            score = partial(pool.score, self._hero, self.rival, self._returns)
+            score = partial(pool.score, self._hero, self.rival, self._returns, self._moves)
             self.game.programs.add(deal=partial(self._deal, pool), score=score, rival=partial(self._play, pool))
         return self.pool
 
     def is_cooperative(self) -> bool:
         """Whether the seats are known not to be opponents."""
         told = self.game.learner.settings.competitive
-        return self.pool is not None and self.pool.rivalry.data.item() < 0 if told is None else not told
+        return self.pool is not None and self.pool.rivalry.verdict.data.item() < 0 if told is None else not told
 
     def rating(self) -> float | None:
         """The policy's Elo rating, once it has played against its pool."""
-        return self.pool.rating.data.item() if self.pool is not None and self.pool.rated.data else None
+        rated = self.pool is not None and self.pool.rated.data and not self.is_cooperative()
+        return self.pool.rating.data.item() if self.pool is not None and rated else None
 
     def start(self, seats: int) -> list[Episode]:
         """An episode for each seat. Once all have ended, their returns decide the match."""
+        limits.require(seats, MOST_SEATS, "The game has {} seats", "use fewer")
         self.opened_pool()
         self._seats.data[...] = seats
         self.game.programs["deal"]()
-        hero, rival, returns = self._hero.data.item(), self.rival.data.item(), dict[int, float]()
+        hero, rival, ended = self._hero.data.item(), self.rival.data.item(), dict[int, tuple[float, int]]()
 
-        def finish(seat: int, total: float) -> None:
-            returns[seat] = total
-            if len(returns) == seats:
-                self._hero.data[...], self.rival.data[...] = hero, rival
-                self._returns.data[...] = returns.pop(max(hero, 0)), fmean(returns.values())
+        def finish(seat: int, total: float, moves: int) -> None:
+            ended[seat] = total, moves
+            if len(ended) == seats:
+                returns, lengths = zip(*map(ended.__getitem__, range(seats)), strict=True)
+                self._hero.data[...], self.rival.data[...], self._moves.data[...] = hero, rival, sum(lengths)
+                self._returns.data[:seats], self._returns.data[seats:] = returns, np.nan
                 self.game.programs["score"]()
 
         lives = [Episode(self.game) if hero in (seat, -1) else Rival(self, rival) for seat in range(seats)]

@@ -1,6 +1,7 @@
 """The earlier selves that an agent plays against, so that it doesn't go round in circles, and their Elo ratings."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pocketrl.algorithms.base import derived_seed
 from pocketrl.errors import UsageError
 from pocketrl.experience.transitions import counter
 from pocketrl.learner import Learner
+from pocketrl.loops.rivalry import Rivalry
 from pocketrl.networks.distributions import stochastic_policy
 
 SLOTS = 17  # random play, which is rated 0, and then the snapshots
@@ -18,7 +20,7 @@ GROWTH, LEAST_STEPS, LEAST_GAMES = 1.08, 2000, 32  # from one snapshot to the ne
 KEPT = 0.4  # what the earlier results still count for, after a snapshot
 LEAST_WEIGHT = 0.05  # so that an opponent that is always beaten is still met now and then
 ELO = 400 / math.log(10)  # points for each unit of the log-odds of winning
-_OF_A_POLICY = ("rating", "rivalry", "rated")
+_OF_A_POLICY = ("rating", "rivalry.verdict", "rated")
 
 
 class Pool(Stateful):
@@ -34,7 +36,7 @@ class Pool(Stateful):
         self.games, self.points = zeros(SLOTS), zeros(SLOTS)  # the learner's, lately, against each
         self.rating, self.rated = zeros(()), counter()  # the learner's, and all the games that went into it
         self.next_steps, self.next_rated, self.credit = Tensor(LEAST_STEPS), Tensor(LEAST_GAMES), zeros(())
-        self.rivalry, self.mirrored, self.previous = zeros((), np.float64), counter(), zeros(2, np.float64)
+        self.rivalry = Rivalry()
         self._playing, self._loaded = {name: zeros(x.shape, x.dtype) for name, x in live.items()}, counter()
 
     @staticmethod
@@ -47,33 +49,32 @@ class Pool(Stateful):
         slots = {"weights": self.weights, "count": self.count, "steps": self.steps, "ratings": self.ratings}
         results = {"games": self.games, "points": self.points, "rating": self.rating, "rated": self.rated}
         plans = {"next_steps": self.next_steps, "next_rated": self.next_rated, "credit": self.credit}
-        evidence = {"rivalry": self.rivalry, "mirrored": self.mirrored, "previous": self.previous}
-        return slots | results | plans | evidence | {"rng": self.rng.state}
+        return slots | results | plans | {"rivalry": self.rivalry, "rng": self.rng.state}
 
     def deal(self, seats: Tensor | int, rival_free: Tensor | bool = True) -> Tensor:
         """The hero's seat in a new game, or -1 if the learner has all the seats."""
         told, share = self._learner.settings.competitive, self._learner.algorithm.settings.pool_share
-        competitive = self.rivalry > 0 if told is None else told
+        competitive = self.rivalry.verdict > 0 if told is None else told
         self.credit.assign(where(competitive, self.credit + share, 0))
         against_pool = (self.credit >= 1) & rival_free
         self.credit -= against_pool
         return where(against_pool, self.rng.integers(seats), -1)
 
-    def score(self, hero: Tensor, rival: Tensor, returns: Tensor) -> None:
-        """Take in a finished game. `returns` [2] are the hero's, or else seat 0's, and the mean of the others'."""
+    def score(self, hero: Tensor, rival: Tensor, returns: Tensor, length: Tensor) -> None:
+        """Take in a finished game. `returns` [seats] are NaN for a seat that stayed empty."""
 
         def tally() -> None:
-            self.games[rival] += 1
-            self.points[rival] += outcome(returns[0], returns[1])
+            # Seat against seat, so that equals score a half whatever the teams are. Beside a win, a tie is a teammate.
+            ours = returns[hero]
+            won, lost, tied = ((x.sum()).astype(np.float32) for x in (ours > returns, ours < returns, ours == returns))
+            drawn, others = where(won + lost == 0, (tied - 1).clip(0), 0), (won + lost + tied - 1).clip(1)
+            self.games[rival] += (won + lost + drawn) / others
+            self.points[rival] += (won + drawn / 2) / others
             self.rated += 1
 
-        def compare() -> None:  # a covariance of the changes from game to game, which a common trend can't mislead
-            change = returns - self.previous
-            self.rivalry -= where(self.mirrored > 0, change[0] * change[1], 0)
-            self.previous.assign(returns)
-            self.mirrored += 1
-
-        when(hero >= 0, tally, compare)
+        when(hero >= 0, tally)
+        if self._learner.settings.competitive is None:
+            when(hero < 0, lambda: self.rivalry.add(returns, length))
 
     def draw(self) -> Tensor:
         """The next rival. The less often one is beaten, the likelier it is (Vinyals et al., 2019)."""
@@ -146,6 +147,12 @@ class Pool(Stateful):
             spare = weaker[: len(weaker) - (count - 1 - level)]
             chosen.append(min(spare, key=lambda slot: abs(ratings[slot] - top * level / count)))
             weaker = weaker[weaker.index(chosen[-1]) + 1 :]
+        if (np.diff([0, *ratings[chosen], top])[1:] < top / count / 3).any():
+            warnings.warn(
+                "Some of these levels are about as strong as each other, since the agent was never in between. "
+                "For a weaker opponent, play one with a temperature.",
+                stacklevel=3,
+            )
         columns = {**self.weights, "steps": self.steps, "pool.rating": self.ratings}
         return [{name: np.array(x.data[slot]) for name, x in columns.items()} for slot in chosen]
 
@@ -168,11 +175,6 @@ class Pool(Stateful):
             target[...] = arrays[name]
         if not ((self.points >= 0) & (self.points <= self.games) & (self.steps >= 0)).all():
             raise ValueError("its pool's results don't agree")
-
-
-def outcome(ours: Any, theirs: Any) -> Any:
-    """1 for a win, a half for a draw and 0 for a loss, from a seat's return and the mean of the others'."""
-    return (ours > theirs) * 0.5 + (ours >= theirs) * 0.5
 
 
 def random_actions(learner: Learner, obs: Tensor, mask: Tensor | None, rng: Generator) -> Tensor:

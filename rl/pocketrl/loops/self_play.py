@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd import Tensor, arange, full, loop, stack, when, where, zeros
+from pocketautograd import Tensor, arange, check, full, loop, when, where, zeros
 from pocketenvs import Runner, Step
 from pocketenvs.subsets import Subset, choose, for_copies
+from pocketrl.errors import UsageError
 from pocketrl.experience.transitions import Transitions, counter
 from pocketrl.learner import Learner
 from pocketrl.loops.pool import Pool
@@ -50,6 +51,9 @@ class SelfPlayLoop(SimulatedLoop):
     def _decide(self) -> Tensor:
         """The actions of the seats that move. The learner's are held until their outcomes are known."""
         runner, turn = self.runner, self.runner.simulator.turn(self.runner.values())
+        if turn is not None:
+            wrong = f"{type(runner.simulator).__name__}.turn must return a seat from 0 to {self._seats - 1}"
+            check((turn >= 0) & (turn < self._seats), wrong, UsageError)
         rows = arange(self._rows) if turn is None else arange(runner.n) * self._seats + turn
         movers = slice(None) if turn is None else rows
         obs, mask, memory = (
@@ -102,10 +106,7 @@ class SelfPlayLoop(SimulatedLoop):
             self._dealt.assign(0)
 
         def score(copy: Tensor) -> None:
-            hero, returns = self._hero[copy], result.returns[copy]
-            ours = returns[hero.clip(0)]
-            others = where(arange(self._seats) == hero.clip(0), 0, returns).sum() / (self._seats - 1)
-            pool.score(hero, self._rival, stack([ours, others]))
+            pool.score(self._hero[copy], self._rival, result.returns[copy], result.lengths[copy])
             self._hero[copy] = -1
 
         def deal(copy: Tensor) -> None:

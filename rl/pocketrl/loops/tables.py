@@ -1,5 +1,6 @@
 """Self-play in a PettingZoo environment, which is stepped from Python."""
 
+import math
 from time import perf_counter
 from typing import Any
 
@@ -49,7 +50,7 @@ class TableLoop:
         self._wires.lay(self._env.unwrapped)
 
     def _start(self, seed: int | None) -> None:
-        self._turns, self._lengths = self._table.reset(seed), dict[int, int]()
+        self._turns = self._table.reset(seed)
         if not self._turns:
             raise UsageError("The environment has no agents after reset(); list them in its `agents`.")
         with self._learner.lock:
@@ -57,27 +58,35 @@ class TableLoop:
 
     def _finish(self) -> None:
         for seat, life in enumerate(self._lives):
-            if not life.ended and seat in self._lengths:
+            if not life.ended and life.moves:
                 name = self._env.possible_agents[seat]
                 raise UsageError(f"The game ended, but {name} was never told that it had terminated or truncated.")
-            if not life.ended:  # it never joined in
+            if not life.ended:  # it never joined in, and so has no return
+                life.total = math.nan
                 life.end()
         self.endings_owed = 0
         self._start(None)
 
     def _tell(self, turn: Turn, history: History) -> Any:
         if (life := self._lives[turn.seat]).ended:
+            name = self._env.possible_agents[turn.seat]
             if turn.moving:
-                raise UsageError(f"{self._env.possible_agents[turn.seat]} acts again after its episode has ended.")
+                raise UsageError(f"{name} acts again after its episode has ended.")
+            if turn.reward:
+                raise UsageError(
+                    f"{name} is paid {turn.reward} after its episode has ended, and can't learn from that. To share in "
+                    "its team's result, let it stay until the game's end, with actions that do nothing."
+                )
             return None
         life.reward(turn.reward)
         if turn.moving:
-            self._lengths[turn.seat] = self._lengths.get(turn.seat, 0) + 1
             return life.act(turn.obs, turn.mask)
+        if not (turn.terminated or turn.truncated):
+            return None
         obs, mask = turn.state()
         life.end() if turn.terminated else life.truncate(obs, mask=mask)
-        if life.learns and turn.seat in self._lengths:
-            figures = {"returns": life.total, "lengths": self._lengths[turn.seat], "ends": self._learner.steps}
+        if life.learns and life.moves:
+            figures = {"returns": life.total, "lengths": life.moves, "ends": self._learner.steps}
             for name, value in figures.items():
                 history.extend(name, (value,))
         return None

@@ -1,23 +1,24 @@
 """A game of several seats as one player's environment, in which a policy is evaluated against opponents."""
 
+from collections import Counter
 from collections.abc import Callable
 from statistics import fmean
 from typing import Any, TypeAlias
 
 import gymnasium
+import numpy as np
 
 from pocketautograd import Generator
 from pocketenvs import Simulator
+from pocketenvs.nesting import listed
 from pocketenvs.tables import SimulatorTable, Turn, table_of
 from pocketrl.errors import UsageError
 from pocketrl.learner import Learner
-from pocketrl.loops.pool import outcome, random_actions
+from pocketrl.loops.pool import random_actions
 from pocketrl.loops.programs import Programs
 from pocketrl.loops.staging import Staging, reward_of
 
 Player: TypeAlias = Callable[[Any, Any], Any]  # from an observation and a mask to an action
-
-MOST_DEALS = 100  # games in a row that may end before the agent's first move
 
 
 class RandomPlayer(Staging):
@@ -41,14 +42,15 @@ class Versus(gymnasium.Env[Any, Any]):
 
     With no `opponent`, they play at random, as all do for their first `opening` moves. The last `info` has the
     player's `seat`, and its `outcome`: 1, a half or 0, as its return is above, at or below the others' mean.
+    A game that ends before the player's first move takes one step all the same, whose action is ignored.
     """
 
-    def __init__(self, learner: Learner, env: Any, opponent: Callable[[], Player] | None, opening: int | None) -> None:
+    def __init__(self, learner: Learner, env: Any, opponent: Callable[[], Player] | None, opening: int) -> None:
         self._table, self._random, self.simulator = table_of(env), RandomPlayer(learner), env
         self.observation_space, self.action_space = self._table.observation_space, self._table.action_space
-        self._opponent, self.next_seat = opponent or (lambda: self._random), 0
-        self._opening = int(self._table.takes_turns) if opening is None else opening
-        self._checked, self.seats = _Referee(learner), self._table.seats
+        self._opponent, self._opening, self._checked = opponent or (lambda: self._random), opening, _Referee(learner)
+        self.seats, self.next_seat = self._table.seats, 0
+        self.games = set[int]()  # a hash of the moves and rewards of each that has ended
 
     def draw_simulator(self) -> None:
         """Have `render` return pictures, if the game is a Simulator. Any other renders as it was made to."""
@@ -66,25 +68,30 @@ class Versus(gymnasium.Env[Any, Any]):
         return self._draw()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        seats, self._seat = range(self._table.seats), self.next_seat
         if seed is not None:
             self._random.rng.seed(seed)
-        for deal in range(MOST_DEALS):
-            self._players = {seat: self._opponent() for seat in seats if seat != self._seat}
-            self._returns, self._moves, self._paid = [0.0 for _ in seats], [0 for _ in seats], 0.0
-            if (turn := self._play(self._table.reset(None if deal else seed))) is not None and turn.moving:
-                return turn.obs, self._info(turn.info, turn.mask)
-        raise UsageError(f"{MOST_DEALS} games in a row ended before seat {self._seat} had a move of its own.")
+        for deal in range(self.seats):  # since a seat may stay empty
+            self._seat, self._paid, self._game = (self.next_seat + deal) % self.seats, 0.0, 0
+            self._players = {seat: self._opponent() for seat in range(self.seats) if seat != self._seat}
+            self._returns, self._moves = dict[int, float](), Counter[int]()
+            if (turn := self._play(self._table.reset(seed))) is not None:
+                self._lost_turn, seen = None if turn.moving else turn, self._seen(turn)
+                obs, mask = turn._replace(obs=seen, truncated=not turn.moving).state()
+                return obs, self._info(turn.info, mask)
+        raise UsageError("The game ended with no player in it.")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self.next_seat = (self._seat + 1) % self._table.seats
-        turn = self._play(self._table.step(self._actions | {self._seat: action}))
+        self.next_seat = (self._seat + 1) % self.seats
+        turn = self._lost_turn or self._play(self._apply(self._actions | {self._seat: action}))
         if turn is None:
             raise UsageError(f"The game ended, but seat {self._seat} was never told so.")
-        returns, (obs, mask) = list(self._returns), turn.state()
-        reward, self._paid, info = returns[self._seat] - self._paid, returns[self._seat], self._info(turn.info, mask)
+        others, (obs, mask) = dict(self._returns), turn._replace(obs=self._seen(turn)).state()
+        own, info = others.pop(self._seat), self._info(turn.info, mask)
         if not turn.moving:
-            info |= {"seat": self._seat, "outcome": outcome(returns.pop(self._seat), fmean(returns))}
+            mean = fmean(others.values() or [own])
+            info |= {"seat": self._seat, "outcome": 1.0 if own > mean else 0.5 * (own == mean)}
+            self.games.add(hash((self._game, self._seat, *self._returns.values())))
+        reward, self._paid = own - self._paid, own
         return obs, reward, turn.terminated, turn.truncated, info
 
     def _play(self, turns: list[Turn]) -> Turn | None:
@@ -94,9 +101,9 @@ class Versus(gymnasium.Env[Any, Any]):
             self._actions, waiting = {}, False
             for turn in turns:
                 seat = turn.seat
-                self._returns[seat] += reward_of(turn.reward)
-                self._moves[seat] += turn.moving
-                own = turn if seat == self._seat else own
+                self._returns[seat] = self._returns.get(seat, 0.0) + reward_of(turn.reward)
+                self._moves[seat] += bool(turn.moving)
+                own = turn if seat == self._seat and (turn.moving or turn.terminated or turn.truncated) else own
                 if turn.moving and self._moves[seat] <= self._opening:
                     self._actions[seat] = self._random(turn.obs, turn.mask)
                 elif turn.moving and seat != self._seat:
@@ -105,8 +112,17 @@ class Versus(gymnasium.Env[Any, Any]):
                     waiting |= bool(turn.moving)
             if waiting:
                 break
-            turns = self._table.step(self._actions)
+            turns = self._apply(self._actions)
         return own
+
+    def _apply(self, actions: dict[int, Any]) -> list[Turn]:
+        moves = (np.asarray(part).tobytes() for x in actions.values() for part in listed(self.action_space, x))
+        self._game = hash((self._game, *moves))
+        return self._table.step(actions)
+
+    def _seen(self, turn: Turn) -> Any:
+        """PettingZoo may show nothing to a player who is out."""
+        return self.observation_space.sample() if turn.obs is None else turn.obs
 
     @staticmethod
     def _info(info: dict[str, Any], mask: Any) -> dict[str, Any]:

@@ -21,11 +21,11 @@ Play: TypeAlias = Callable[[Any, int, int], None]  # runs one episode, given the
 SHORTEST, LONGEST = 5, 120  # seconds
 MOST_EPISODES = 20
 _EVEN = "pad=ceil(iw/2)*2:ceil(ih/2)*2"  # as these codecs need
-_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single:reserve_transparent=0[p];[b][p]paletteuse=new=1:dither=none"
 FORMATS = {
     ".mp4": ("libx264", "yuv420p", ["-vf", _EVEN, "-crf", "20", "-preset", "veryfast"]),
     ".webm": ("libvpx-vp9", "yuv420p", ["-vf", _EVEN, "-crf", "30", "-b:v", "0", "-deadline", "realtime"]),
-    ".gif": ("gif", "pal8", ["-vf", _PALETTE]),
+    ".gif": ("gif", "pal8", ["-vf", _PALETTE, "-gifflags", "0"]),
 }
 
 

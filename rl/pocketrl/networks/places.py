@@ -1,23 +1,25 @@
 """A network for board games whose actions are places: one set of weights scores every column, or every cell."""
 
 from collections.abc import Sequence
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 
-from pocketautograd import Tensor, concatenate, nn, ones
+from pocketautograd import Tensor, nn
 from pocketrl.errors import SettingError
 from pocketrl.settings import Settings
 from pocketrl.spaces.features import Block
+from pocketrl.spaces.images import SHORTEST_SIDE
 from pocketrl.spaces.leaves import joined
 
 REACH = 3  # cells to each side that a place's first layer sees
 
 
 class PlaceNetwork(nn.Module):
-    """From [n, inputs] to [n, outputs]: a score for each place, after any outputs that are of the whole board.
+    """From [n, inputs] to [n, outputs]: a score for each place, after any output that is of the whole board.
 
-    A convolution gives each place its features, a dense layer sums up the board, and an MLP scores each place from
-    both. So what is learned of one place holds for the others.
+    Convolutions find patterns around each cell, and a column has the strongest of its cells'. A dense layer sums up
+    the board, and an MLP scores each place from both. So what is learned of one place holds for the others.
     """
 
     def __init__(
@@ -25,39 +27,35 @@ class PlaceNetwork(nn.Module):
     ) -> None:
         boards, rng = [block for block in blocks if block.kind == "image"], np.random.default_rng(seed)
         if len(boards) != 1 or not settings.hidden:
-            raise SettingError("places needs one board in the observation, channels and hidden layers, and no GRU.")
+            raise SettingError(
+                f"places needs one board in the observation, with sides of {SHORTEST_SIDE} or more; "
+                "and channels, a hidden layer and no GRU. A smaller board is learned as well without it."
+            )
         self._board, (height, width, planes) = boards[0], boards[0].shape
-        by_column, side = settings.places == "columns", 2 * REACH + 1
-        self._places = width if by_column else height * width
+        self._by_column, self._outputs, (units, *later) = settings.places == "columns", outputs, settings.hidden
+        self._places, sizes = width if self._by_column else height * width, [planes, *settings.channels]
         if outputs not in (1, self._places, self._places + 1):
             raise SettingError(f"places={settings.places!r} needs an action for each of the board's {self._places}.")
-        first, *later = sizes = settings.channels
-        kernel, padding = ((height, side), (0, REACH)) if by_column else ((side, side), (REACH, REACH))
-        self.convolutions = [nn.Conv2d(planes + 1, first, kernel, 1, padding, seed=rng)]
-        kernel, padding = ((1, 3), (0, 1)) if by_column else ((3, 3), (1, 1))
-        self.convolutions += [nn.Conv2d(n, m, kernel, 1, padding, seed=rng) for n, m in zip(sizes, later, strict=False)]
-        units, others = settings.hidden[0], inputs - height * width * planes
-        self.summary = nn.Linear(self._places * sizes[-1] + others, units, seed=rng)
-        self.whole, self._outputs = nn.Linear(units, 1, seed=rng, gain=gain), outputs
-        self.local = nn.Linear(sizes[-1], units, False, seed=rng)
+        self.convolutions = [
+            nn.Conv2d(n, m, 2 * reach + 1, 1, reach, seed=rng)
+            for (n, m), reach in zip(pairwise(sizes), chain([REACH], repeat(1)), strict=False)
+        ]
+        self.position = nn.Parameter(np.zeros((height, width, sizes[1]), np.float32))  # which tells where the edges are
+        self.summary = nn.Linear(self._places * sizes[-1] + inputs, units, seed=rng)
+        self.whole, self.local = nn.Linear(units, 1, seed=rng, gain=gain), nn.Linear(sizes[-1], units, False, seed=rng)
         self.head = nn.MLP(
-            units,
-            [*settings.hidden[1:], 1],
-            settings.activation,
-            seed=rng,
-            layer_norm=settings.layer_norm,
-            output_gain=gain,
+            units, [*later, 1], settings.activation, seed=rng, layer_norm=settings.layer_norm, output_gain=gain
         )
         self._activation = nn.ACTIVATIONS[settings.activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        n, columns, shape = len(x), self._board.columns, self._board.shape
-        # A plane of ones tells the board from the padding beyond its edge.
-        planes = concatenate([x[:, columns].reshape(n, *shape), ones((n, *shape[:2], 1))], axis=3).transpose(0, 3, 1, 2)
-        for layer in self.convolutions:
-            planes = layer(planes).relu()
-        features = planes.transpose(0, 2, 3, 1).reshape(n, -1)
-        summary = self.summary(joined([y for y in (features, x[:, : columns.start], x[:, columns.stop :]) if y.size]))
+        n = len(x)
+        cells = x.detach()[:, self._board.columns].reshape(n, *self._board.shape)
+        for number, layer in enumerate(self.convolutions):
+            cells = layer(cells.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+            cells = (cells if number else cells + self.position).relu()
+        features = cells.max(axis=1) if self._by_column else cells
+        summary = self.summary(joined([features.reshape(n, -1), x]))
         whole: Tensor = self.whole(self._activation(summary))
         if self._outputs == 1:
             return whole
