@@ -58,6 +58,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
                 "lr": 1e-3,
                 "lr_halflife": 200_000,
                 "epsilon_end": 0.002,
+                "buffer_size": 500_000,
                 "normalize": False,
             },
         ),

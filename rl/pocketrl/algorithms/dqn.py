@@ -10,6 +10,7 @@ from pocketrl.experience.demonstrations import DemonstrationBatch
 from pocketrl.experience.replay import ReplayBatch
 from pocketrl.experience.transitions import Streams, Transitions
 from pocketrl.networks.distributions import Categorical
+from pocketrl.networks.encoders import BOARD
 from pocketrl.settings import setting
 from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
@@ -27,6 +28,7 @@ FOR_IMAGES = {
     "explore_steps": 50_000,
     "target_every": 250,
 }
+FOR_BOARDS = {"train_every": 8, "prioritized": True}  # whose steps are cheap beside an update
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,9 @@ class DQNAlgorithm(OffPolicy):
 
     @classmethod
     def defaults(cls, observations: Observations, actions: Actions, given: Any) -> dict[str, Any]:
-        return super().defaults(observations, actions, given) | (FOR_IMAGES if observations.pictures else {})
+        longest = max(map(max, observations.pictures), default=0)
+        own = FOR_IMAGES | (FOR_BOARDS if longest <= BOARD else {}) if longest else {}
+        return super().defaults(observations, actions, given) | own
 
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs + self.settings.dueling)

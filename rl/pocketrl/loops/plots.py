@@ -115,10 +115,8 @@ def draw_seeds(axes: Axes, curves: Sequence[Curve], colour: str) -> None:
         table = np.array([np.interp(steps, *curve) for curve in curves])
         mean, margin = table.mean(axis=0), student_t(len(table) - 1) * table.std(axis=0, ddof=1) / math.sqrt(len(table))
         axes.plot(steps, mean, color=colour, lw=2)
-        band = axes.fill_between(steps, mean - margin, mean + margin, color=colour, alpha=0.15, lw=0)
-        band.remove()  # and put back without stretching the axes, since few seeds give a very wide one
-        axes.relim()
-        axes.add_collection(band, autolim=False)
+        low, high = np.clip([mean - margin, mean + margin], table.min(), table.max())  # few seeds give a very wide one
+        axes.fill_between(steps, low, high, color=colour, alpha=0.15, lw=0)
 
 
 def histogram(returns: Array, title: str) -> Figure:
