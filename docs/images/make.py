@@ -71,11 +71,11 @@ def stills() -> None:
         run(window, 14)
         window.wait().game.restart()
         photograph(window)
-    for world, seconds in (("cartpole", 19), ("pendulum", 19)):
+    for world, frames in (("cartpole", 5), ("pendulum", 12)):  # while the shove is still drawn
         with closing(Window(world, {}, None, 0)) as window:
-            run(window, seconds)
+            run(window, 19)
             window.wait().click((-1.0, -0.7), pygame.BUTTON_LEFT)
-            photograph(window, frames=12)
+            photograph(window, frames)
 
 
 if __name__ == "__main__":
