@@ -1,6 +1,6 @@
 """The long reliability runs behind docs/reliability.md. Each prints what it saw, and raises if a promise is broken.
 
-python benchmarks/stress.py [fuzz kills disk steps billions agents age parallel threads]
+python benchmarks/stress.py [fuzz kills features disk steps billions agents age parallel threads]
 
 It needs Linux, for /proc and the resource limits.
 """
@@ -28,7 +28,8 @@ from pocketautograd import Generator, jit, loop, zeros
 from pocketdemos.playground.expression import Expression
 from pocketenvs import GridWorld
 from pocketrl.cli.config import read_config
-from pocketrl.files import checkpoint
+from pocketrl.files import container
+from pocketrl.loops import plots
 
 MB = 2**20
 WORLDS = {"dqn": "cartpole", "reinforce": "cartpole", "ppo": "pendulum", "sac": "pendulum"}
@@ -43,8 +44,36 @@ def small(name: str, steps: int = 2000, seed: int = 0) -> pocketrl.Agent:
     return agent
 
 
+def recorded(agent: pocketrl.Agent) -> pocketrl.Recording:
+    """Random steps in the agent's spaces."""
+    spaces = agent.observation_space, agent.action_space
+    recording = pocketrl.Recording(*spaces)
+    for space in spaces:
+        space.seed(0)
+    for step in range(30):
+        recording.add(spaces[0].sample(), spaces[1].sample(), step, spaces[0].sample(), terminated=step % 9 == 8)
+    return recording
+
+
+def featured() -> dict[str, pocketrl.Agent]:
+    """Small agents that have begun to learn with images, memory, a recording, or a pool of snapshots."""
+    replay, board = {"buffer_size": 300, "warmup": 100, "hidden": (8,)}, {"view": "board", "size": 5}
+    agents = {
+        "images": pocketrl.make_agent("snake", "dqn", env_args=board, frames=2, channels=(2,), n_envs=1, **replay),
+        "memory": pocketrl.make_agent("cartpole", "ppo", recurrent=True, hidden=(8,), n_envs=1, rollout_steps=64),
+        "imitation": pocketrl.make_agent("pendulum", "sac", batch_size=16, **replay),
+        "self-play": pocketrl.make_agent("connect4", channels=(2,), n_envs=1, pool_share=0.5, **replay),
+    }
+    agents["imitation"].imitate(recorded(agents["imitation"]))
+    for agent in agents.values():
+        agent.train(steps=3000)
+        agent.learner.overshoot.assign(0)
+    return agents
+
+
 def contents(agent: pocketrl.Agent) -> dict[str, bytes]:
-    return {name: tensor.data.tobytes() for name, tensor in agent.state().items()}
+    """All that it would save, but for the running episodes."""
+    return {name: x.tobytes() for name, x in agent._snapshot(False).arrays.items() if not name.startswith("loop.")}
 
 
 def resident() -> float:
@@ -79,16 +108,19 @@ def mangled(data: bytes, rng: random.Random) -> bytes:
 
 def forge(good: Path, file: Path, rng: random.Random) -> None:
     """Write `good` with one header value or array changed, and a checksum to match."""
-    header, arrays = snapshot = checkpoint.read(good)
+    with container.opened(good, kind := container.format_of(good)) as (_, header, stored):
+        arrays = dict(stored)
     if rng.random() < 0.5:
-        part = rng.choice([header, header["settings"], *(value for value in header.values() if type(value) is dict)])
+        part = rng.choice(
+            [header, header.get("settings", header), *(value for value in header.values() if type(value) is dict)]
+        )
         odd = rng.choice(ODD)
         part[rng.choice(sorted(part) or ["x"])] = rng.choice([odd, odd, [odd] * 2])
     else:
         array = arrays[name := rng.choice(sorted(arrays))]
         filled = np.full(array.shape, rng.choice([-1, 0, 7, 2**31 - 1, 2**61])).astype(array.dtype)
         arrays[name] = rng.choice([filled, filled, filled, array.ravel()[1:], array[None], array != 0])
-    checkpoint.write(file, snapshot)
+    container.write(file, kind, header, arrays)
 
 
 def survive(title: str, cases: int, attempt: Callable[[random.Random], Any], *refusals: type[Exception]) -> None:
@@ -112,9 +144,12 @@ def survive(title: str, cases: int, attempt: Callable[[random.Random], Any], *re
 
 
 def fuzz(folder: Path, cases: int = 5000) -> None:
-    file, goods = folder / "case", [folder / name for name in WORLDS]
-    for good in goods:
-        small(good.name).save(good)
+    file, kinds = folder / "case", {name: small(name) for name in WORLDS} | featured()
+    goods, recordings = ([folder / f"{name}{suffix}" for name in kinds] for suffix in ("", ".recording"))
+    for agent, good, recording in zip(kinds.values(), goods, recordings, strict=True):
+        agent.save(good)
+        recorded(agent).save(recording)
+    kinds["ppo"].train(steps=3000, csv=folder / "log")
 
     def written(data: bytes, rng: random.Random) -> Path:
         file.unlink(missing_ok=True)
@@ -129,6 +164,11 @@ def fuzz(folder: Path, cases: int = 5000) -> None:
         forge(rng.choice(goods), file, rng)
         pocketrl.load(file)
 
+    def recording(rng: random.Random) -> None:
+        good = rng.choice(recordings)
+        forge(good, file, rng) if rng.random() < 0.5 else written(good.read_bytes(), rng)
+        assert np.isfinite(pocketrl.Recording.load(file).returns).all()
+
     def expression(rng: random.Random) -> None:
         formula = Expression(mangled(b"(w*x + tanh(b) - 10)**2 / sqrt(x)", rng).decode(errors="replace"))
         formula.evaluate(dict.fromkeys(formula.names, 2.0))[0].backward()
@@ -136,6 +176,8 @@ def fuzz(folder: Path, cases: int = 5000) -> None:
     for job in [
         ("damaged agents", cases, damaged, pocketrl.CheckpointError),
         ("forged agents", cases, forged, pocketrl.CheckpointError),
+        ("recordings", cases, recording, pocketrl.CheckpointError),
+        ("logs", cases, lambda rng: plots._columns(written((folder / "log").read_bytes(), rng)), pocketrl.UsageError),
         ("configs", cases, lambda rng: read_config(written(CONFIG, rng)), pocketrl.UsageError),
         ("maps", cases, lambda rng: GridWorld(written(b"S..#\n.X..\n...G\n", rng)), ValueError),
         ("expressions", cases, expression, ValueError),
@@ -148,7 +190,18 @@ def fuzz(folder: Path, cases: int = 5000) -> None:
 
 def kills(folder: Path, count: int = 200) -> None:
     """Kill a run that saves all the time. What it leaves must be, bit for bit, an unbroken run at that step."""
-    file, unbroken, rng = folder / "agent", small("dqn"), random.Random(0)
+    _kill(folder, small("dqn"), count)
+
+
+def features(folder: Path, count: int = 30) -> None:
+    """`kills`, for each of the `featured` agents."""
+    for name, agent in featured().items():
+        print(name, end=": ")
+        _kill(folder / name, agent, count)
+
+
+def _kill(folder: Path, unbroken: pocketrl.Agent, count: int) -> None:
+    file, rng = folder / "agent", random.Random(0)
     unbroken.save(file)
     for _ in range(count):
         saving = {"every": 64, "checkpoint": file, "checkpoint_seconds": 0}
@@ -283,14 +336,19 @@ def threaded(job: tuple[str, str, int, int]) -> dict[str, bytes]:
 
 def threads(folder: Path) -> None:
     """Runs on 2, 3 and 8 threads, two at a time so that they disturb each other, must learn what one thread does."""
-    work = [("sac", "pendulum", 2000), ("ppo", "cartpole", 30_000), ("dqn", "Acrobot-v1", 8000)]
+    work = [
+        ("sac", "pendulum", 2000),
+        ("ppo", "cartpole", 30_000),
+        ("dqn", "Acrobot-v1", 8000),
+        ("dqn", "connect4", 12_000),
+    ]
     jobs = [(*each, count) for count in (2, 3, 8) * 2 for each in work]
     with ProcessPoolExecutor(2, SPAWN) as pool:
         assert list(pool.map(threaded, jobs)) == list(pool.map(threaded, [(*each, 1) for each in work])) * 6
     print(f"{len(jobs)} runs on 2, 3 and 8 threads under load: all as on one")
 
 
-RUNS = {run.__name__: run for run in (fuzz, kills, disk, steps, billions, agents, age, parallel, threads)}
+RUNS = {run.__name__: run for run in (fuzz, kills, features, disk, steps, billions, agents, age, parallel, threads)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(RUNS):

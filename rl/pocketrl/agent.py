@@ -126,6 +126,7 @@ class Agent:
         suited = presets.for_self_play(cls.algorithm, options) if task.seats > 1 else {}
         agent = cls(task.observation_space, task.action_space, **{**suited, **preset.settings, **options})
         agent._attachment.name, agent._attachment.args, agent._attachment.given = task.name, task.args, task.given
+        agent._attachment.seats = task.seats
         return agent
 
     def close(self) -> None:
@@ -378,7 +379,7 @@ class Agent:
     @property
     def default_steps(self) -> int:
         """How long `train` runs when it is given no limit."""
-        return presets.preset(self.algorithm, self.env_name, self.env_args).steps
+        return presets.preset(self.algorithm, self.env_name, self.env_args, self._attachment.seats).steps
 
     @property
     def learner(self) -> Learner:

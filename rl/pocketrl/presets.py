@@ -104,6 +104,8 @@ PRESETS: dict[str, dict[str, Preset]] = {
 }
 
 
+SELF_PLAY_TIMES = 3  # as many steps as with one player
+
 # Players that chase each other's best reply go round in circles. With short steps and a lasting bonus for entropy, they
 # settle near an equilibrium (Sokota et al., 2023). Exploring also shows them the positions that other opponents reach.
 _LASTING = {"choice_entropy": 0.24, "explore_steps": 0}
@@ -132,9 +134,10 @@ def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[st
     return PRESETS.get(f"{env_name} {env_args.get('view')}") or PRESETS.get(str(env_name), {})
 
 
-def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any]) -> Preset:
+def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any], seats: int = 1) -> Preset:
     """The preset of a bundled algorithm, or of a subclass of one, in an environment; or else its defaults."""
-    return presets_for(env_name, env_args).get(_home(algorithm), Preset(algorithm.default_steps))
+    steps = algorithm.default_steps * (SELF_PLAY_TIMES if seats > 1 else 1)
+    return presets_for(env_name, env_args).get(_home(algorithm), Preset(steps))
 
 
 def for_self_play(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:

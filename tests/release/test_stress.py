@@ -20,4 +20,4 @@ for run, size in [(stress.disk, 5), (stress.kills, 5), (stress.fuzz, 60)]:
         [sys.executable, "-B", "-c", script, tmp_path], cwd=BENCHMARKS, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("'refused'") == 5
+    assert done.stdout.count("'refused'") == 7

@@ -47,6 +47,7 @@ class Attachment:
         self.given: Any = None
         self.name: str | None = None
         self.args: dict[str, Any] = {}
+        self.seats = 1
         self.trusted = True  # a name that was found in a file is never imported
         self.loop: Loop | None = None
         self.saved: SavedEpisodes | None = None
@@ -223,6 +224,7 @@ class Attachment:
             self.loop = SimulatedLoop(learner, runner)
         self._env, self._request, self.given = env, (source, fingerprints(args), copies), None if named else source
         self.name, self.args, self.trusted, saved, self.saved = task.name, task.args, True, self.saved, None
+        self.seats = task.seats
         now = self.running() if saved is not None and isinstance(env, Simulator) else None
         if (
             saved
