@@ -102,8 +102,8 @@ class Agent:
             {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
         )
         seed = secrets.randbits(32) if seed is None else seed
-        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network), [])
-        self._pin(settings)
+        self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
+        self._learner.pin(settings)
         if self._learner.inner_mask.unusable:
             warnings.warn(
                 f"obs['action_mask'] is no mask for {brief(action_space)}, so it forbids nothing; "
@@ -111,8 +111,8 @@ class Agent:
                 stacklevel=2,
             )
 
-    def _hold(self, learner: Learner, pinned: list[str]) -> None:
-        self._learner, self._lock, self._pinned = learner, learner.lock, pinned
+    def _hold(self, learner: Learner) -> None:
+        self._learner, self._lock = learner, learner.lock
         self._game, self._batches, self.history = Game(learner), Batches(learner), History()
         self._matches = Matches(self._game)
         self._attachment = Attachment(self._matches)
@@ -280,7 +280,7 @@ class Agent:
             finally:
                 self._recompile()
             if self._learner.actions.outputs <= FEW_JOINTS or not self._learner.experience.overwrites:
-                self.configure(**presets.for_imitation(self.algorithm, self._chosen()))
+                self.configure(**presets.for_imitation(self.algorithm, self._learner.chosen()))
             return result
 
     # The game owns the loop
@@ -441,7 +441,7 @@ class Agent:
         with self._lock:
             if self._learner.configure(changes):
                 self._recompile()
-            self._pin(changes)
+            self._learner.pin(changes)
 
     def explore_again(self) -> None:
         """Tell it that its world has changed: it explores as at first, and drops its experience and recordings."""
@@ -498,9 +498,7 @@ class Agent:
         with self._lock, checkpoint.loading("the state" if given else state, own_code=False):  # type: ignore[arg-type]
             header, arrays = imported(data, self._learner)
             twin = self._restore(
-                snapshot.Snapshot(header | {"env": None, "world": None, "pinned": self._pinned}, arrays),
-                self._learner.factory,
-                True,
+                snapshot.Snapshot(header | {"env": None, "world": None}, arrays), self._learner.factory, True
             )
         twin._attachment.follow(self._attachment)
         return twin
@@ -527,15 +525,8 @@ class Agent:
 
     def _suit_self_play(self) -> None:
         """Its spaces didn't show that it would have opponents. Its networks keep their form."""
-        if changes := presets.for_self_play(self.algorithm, {*self._chosen(), *FORM, "activation"}):
+        if changes := presets.for_self_play(self.algorithm, {*self._learner.chosen(), *FORM, "activation"}):
             self.configure(**changes)
-
-    def _pin(self, names: Iterable[str]) -> None:
-        """Note which of these settings were asked to have their default values, and so must keep them."""
-        self._pinned = sorted({*self._pinned, *names} - self.settings.changed())
-
-    def _chosen(self) -> set[str]:
-        return {*self._pinned, *self.settings.changed()}
 
     def _recompile(self) -> None:
         for owner in filter(None, (self._game, self._batches, self._attachment.loop)):
@@ -544,12 +535,7 @@ class Agent:
     def _snapshot(self, policy_only: bool) -> snapshot.Snapshot:
         header, arrays = snapshot.take(self._learner, policy_only)
         env, running = self._attachment.recipe(), None if policy_only else self._attachment.running()
-        header |= {
-            "agent": self.reference,
-            "pinned": self._pinned,
-            "env": env,
-            "world": running and running.world,
-        }
+        header |= {"agent": self.reference, "env": env, "world": running and running.world}
         if self._matches.pool is not None:
             arrays |= self._matches.pool.arrays(policy_only)
         return snapshot.Snapshot(
@@ -560,7 +546,7 @@ class Agent:
     def _restore(cls, saved: snapshot.Snapshot, network: Factory | None, trusted: bool) -> Self:
         """The agent of a snapshot. Only a `trusted` one may import the module that its environment's name names."""
         agent, (header, arrays) = object.__new__(cls), saved
-        agent._hold(snapshot.restore(saved, cls.algorithm, network), list(map(str, header["pinned"])))
+        agent._hold(snapshot.restore(saved, cls.algorithm, network))
         if any(name.startswith("pool.") for name in arrays):
             agent._matches.opened_pool().load(arrays, header["policy_only"])
         attachment = agent._attachment

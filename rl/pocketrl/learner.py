@@ -1,7 +1,7 @@
 """An algorithm, its experience and its policy, behind the few tensor functions that every loop and export calls."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -71,6 +71,7 @@ class Learner(Stateful):
         self.settings, self.seed, self.factory = settings, seed, network
         self.validator = Validator(self.observations, self.actions)
         self.inner_mask = self.validator.inner_mask
+        self.pinned: list[str] = []  # the settings that were asked to have their default values
         self.lost_critic = False  # whether it came from a policy-only file
         self.episodes, self.overshoot, self.recent_loss = counter(), counter(), zeros(())
         self.recent_returns = zeros(RECENT_EPISODES, np.float64)
@@ -318,6 +319,14 @@ class Learner(Stateful):
         if "keep_best" in changed:
             self.average = self._new_average()
         return stale
+
+    def pin(self, names: Iterable[str]) -> None:
+        """Note that the user has set these."""
+        self.pinned = sorted({*self.pinned, *names} - self.settings.changed())
+
+    def chosen(self) -> set[str]:
+        """The settings that the defaults of self-play and of imitation must leave alone."""
+        return {*self.pinned, *self.settings.changed()}
 
     def resize(self, streams: int, *, empty: bool = False) -> None:
         """Fit the experience to the settings and to that many streams. It stays if its tensors keep their shapes."""

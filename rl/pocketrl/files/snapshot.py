@@ -51,6 +51,7 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
         "settings": {
             k: x for k, x in asdict(learner.settings).items() if x is not None or known[k].default is not None
         },
+        "pinned": learner.pinned,
         "custom_network": learner.factory is not None,
         "policy_only": policy_only,
         "streams": learner.streams,
@@ -81,6 +82,7 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         raise ValueError(f"it claims {streams!r} environments")
     learner = Learner(kind, observation_space, action_space, settings, header["seed"], network)
     learner.resize(streams)
+    learner.pin(map(str, header["pinned"]))
     attributes = deepcopy(dict(header.get("attributes", {})))
     if any(is_plain(attributes[name]) for name in attributes.keys() - learner.edits.storable(attributes).keys()):
         raise UsageError("It holds attributes that this network doesn't take; is network= the one it was made with?")
