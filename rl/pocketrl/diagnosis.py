@@ -1,8 +1,9 @@
 """Plays an environment at random for a few seconds, and says what would stop an agent from learning it."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import combinations, count, takewhile
+from collections.abc import Iterator
+from itertools import chain, combinations, count, takewhile
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ class Report(NamedTuple):
 
 
 class _Episode(NamedTuple):
+    seed: int
     obs: Array  # packed, with one more row than there are steps
     rewards: Array
     terminated: bool
@@ -67,9 +69,10 @@ class _Player:
         self._act, self._check = Program(act, ()).run, Program(check, ()).run
 
     def play(
-        self, seed: int, most: int, deadline: float, hold: int = 1, redrawn: Any = False, swap: Any = None
+        self, seed: int, most: int, deadline: float = math.inf, redrawn: Any = False, swap: Any = None
     ) -> _Episode:
         """One episode. The numbers of an action that are `redrawn` differ, and `swap[0]` becomes `swap[1]`."""
+        hold = HOLDS[seed % len(HOLDS)]
         feed, state, holds = self.feed, self._rng.state.data, np.random.default_rng(seed)
         self._rng.seed(seed)
         self._redrawn.data[...] = redrawn
@@ -98,7 +101,7 @@ class _Player:
                 rewards.append(reward)
         except UsageError as error:
             raise feed.blame(error, len(rewards) + 1) from None
-        return _Episode(np.concatenate(rows), np.array(rewards), ended and feed.terminations.item(), ended)
+        return _Episode(seed, np.concatenate(rows), np.array(rewards), ended and feed.terminations.item(), ended)
 
 
 def diagnose(learner: Learner, env: Any, seconds: float) -> Report:
@@ -117,14 +120,36 @@ def diagnose(learner: Learner, env: Any, seconds: float) -> Report:
             patient = survey.is_flat() or not survey.lengths
             if seed > 1 and perf_counter() > start + seconds * (PATIENCE if patient else 2 / 3):
                 break
-            hold = HOLDS[seed % len(HOLDS)]
-            survey.add(player.play(seed, survey.most_steps, perf_counter() + seconds, hold), uniform=hold == 1)
+            survey.add(player.play(seed, survey.most_steps, perf_counter() + seconds))
+        findings += _replays(learner, player, seconds / 3, survey)
         findings += survey.findings()
-        findings += _replays(learner, player, seconds / 3, survey.longest)
     except UsageError as error:
         findings.append(Finding(True, f"{error}"))
     cost = float(np.median(player.seconds)) if player.seconds else 0.0
     return Report(findings, survey.returns, survey.steps, survey.lengths.total(), cost)
+
+
+class _Clock:
+    """Looks for an input that tells the last decision of the longest episodes from all their earlier ones."""
+
+    def __init__(self) -> None:
+        self._length = 1
+
+    def add(self, obs: Array) -> None:
+        if len(obs) < max(self._length, 2):
+            return
+        # Stones on a board count the moves between them, as a clock does alone.
+        seen = np.column_stack([obs, obs.sum(1), np.count_nonzero(obs, 1)])
+        earlier, last = seen[:-1], seen[-1]
+        ranges = np.array([earlier.max(0), -earlier.min(0), last, -last])
+        if len(obs) > self._length:
+            self._length, self._last, self._ranges, self._unique = len(obs), last, ranges, np.ones(len(last), bool)
+        self._ranges = np.maximum(self._ranges, ranges)
+        self._unique &= (last == self._last) & (earlier != last).all(0)
+
+    def exists(self) -> bool:
+        """Whether one has a value of its own then or, in spite of noise, a range of its own."""
+        return bool(self._unique.any() or (self._ranges[:2] < -self._ranges[:1:-1]).any())
 
 
 class _Survey:
@@ -136,24 +161,24 @@ class _Survey:
         self.rewards, self.returns, self.steps, self.longest = set[float](), list[float](), 0, 0
         self.lengths, self.terminations = Counter[int](), Counter[int]()
         self.most_steps = min(STEP_CAP, 2**26 // observations.width + 1)
-        self._clocks: dict[int, tuple[Array, Array]] = {}  # by length: a last state, and what marks it in every episode
+        self.marked: dict[str, _Episode] = {}  # the first, the best and the worst
+        self._changes, self._clock = False, _Clock()  # whether the observation has, within an episode
 
-    def add(self, episode: _Episode, *, uniform: bool) -> None:
-        length = len(episode.rewards)
+    def add(self, episode: _Episode) -> None:
+        length, total = len(episode.rewards), episode.rewards.sum()
         self.low, self.high = np.minimum(self.low, episode.obs.min(0)), np.maximum(self.high, episode.obs.max(0))
         self.rewards |= {episode.rewards.min(), episode.rewards.max()}
         self.steps, self.longest = self.steps + length, max(self.longest, length)
+        self._changes = self._changes or bool((episode.obs[1:] != episode.obs[0]).any())
+        for name, sign in (("first", 0), ("best", 1), ("worst", -1)):
+            if name not in self.marked or sign * total > sign * self.marked[name].rewards.sum():
+                self.marked[name] = episode
         if episode.ended:
             self.lengths[length] += 1
-            self.returns += [episode.rewards.sum()] * uniform
+            self.returns += [total] * (HOLDS[episode.seed % len(HOLDS)] == 1)
         if episode.terminated:
             self.terminations[length] += 1
-            # Stones on a board count the moves between them, as a clock does alone.
-            seen = np.column_stack([episode.obs, episode.obs.sum(1), np.count_nonzero(episode.obs, 1)])[:-1]
-            last, marks = self._clocks.get(length, (seen[-1], np.ones(seen.shape[1], bool)))
-            self._clocks = {length: (last, marks & (seen[-1] == last) & (seen[:-1] != last).all(0))} | {
-                other: clock for other, clock in self._clocks.items() if other > length
-            }
+            self._clock.add(episode.obs[:-1])
 
     def is_flat(self) -> bool:
         """Whether nothing earned has depended on the play. A constant reward does, if some episodes end early."""
@@ -177,7 +202,7 @@ class _Survey:
                 "agent stays stuck. Add a time limit: gymnasium.wrappers.TimeLimit, or a Simulator's max_steps.",
             )
         at_end, before = self.terminations[self.longest], max(self.lengths[self.longest - i] for i in (1, 2, 3))
-        if self.longest > 1 and at_end >= 4 * (before + 1) and not self._clocks[self.longest][1].any():
+        if self.longest > 1 and at_end >= 4 * (before + 1) and not self._clock.exists():
             yield Finding(
                 True,
                 f"{at_end:,} episodes terminated after exactly {self.longest:,} steps, and the observation has no "
@@ -202,10 +227,13 @@ class _Survey:
 
     def _constant(self) -> Iterator[Finding]:
         still = self.low == self.high
-        if still.all() and self.longest > 1:
-            yield Finding(
-                True, "The observation never changes, so the agent is blind. Is it built from the live state?"
-            )
+        if not self._changes and self.longest > 1:
+            if not still.all():
+                yield Finding(False, "The observation never changes within an episode. Does step return a stale one?")
+            elif not all(_has_one_value(leaf.space) for leaf in self._observations.leaves):
+                yield Finding(
+                    True, "The observation never changes, so the agent is blind. Is it built from the live state?"
+                )
             return
         dense = [x for x in self._observations.leaves if len(x.shape) < 2 and x.path not in self._observations.items]
         if names := [f"obs{leaf.name_at(i)}" for leaf in dense for i in range(leaf.start, leaf.stop) if still[i]]:
@@ -213,25 +241,24 @@ class _Survey:
             yield Finding(False, f"Some inputs never change: {listed}. That does no harm, unless they were meant to.")
 
 
-def _replays(learner: Learner, player: _Player, seconds: float, longest: int) -> Iterator[Finding]:
+def _replays(learner: Learner, player: _Player, seconds: float, survey: _Survey) -> Iterator[Finding]:
     """Play the same seeds again, alike and then with other actions."""
     actions, parts = learner.actions, int(np.prod(player.feed.action.shape))
-    most = int(np.clip(seconds / 4 / np.median(player.seconds), 10, max(longest, 10)))
-
-    def alike(seed: int, **changes: Any) -> bool:
-        first, second = (player.play(seed, most, np.inf, HOLDS[seed % 4], **x) for x in ({}, changes))
-        return all(np.array_equal(x, y) for x, y in zip(first, second, strict=True))  # type: ignore[arg-type]
+    most = int(np.clip(seconds / 4 / np.median(player.seconds), 10, max(survey.longest, 10)))
 
     def idle(**changes: Any) -> bool:
-        deadline = perf_counter() + seconds / 2
-        return _always(lambda seed: alike(seed, **changes), lambda seed: seed < 8 or perf_counter() < deadline)
+        """Whether they change nothing: in the best and the worst episode, and then in others while there is time."""
+        deadline, seeds = perf_counter() + seconds / 2, [survey.marked[name].seed for name in ("best", "worst")]
+        others = takewhile(lambda seed: seed < 6 or perf_counter() < deadline, count())
+        return all(_alike(player.play(x, most), player.play(x, most, **changes)) for x in chain(seeds, others))
 
-    if not _always(alike, lambda seed: seed < 4):
+    # The first episode was played before any state could be left over.
+    if not all(_alike(episode, player.play(episode.seed, most)) for episode in survey.marked.values()):
         yield Finding(
             True,
-            "The same seed and actions gave two different episodes, so reset ignores its seed, or some state outlives "
-            "it. Runs can't be repeated or compared, and the actions' effects weren't checked. Call "
-            "super().reset(seed=seed), and draw every random number from self.np_random.",
+            "The same seed and actions gave two different episodes, so reset ignores its seed, or leaves some state as "
+            "it was. Set all of the state in reset, call super().reset(seed=seed), and draw every random number from "
+            "self.np_random. The actions' effects weren't checked.",
         )
     elif idle(redrawn=True):
         yield Finding(True, "The action has no effect: other actions gave the same observations, rewards and endings.")
@@ -258,10 +285,19 @@ def _parts(learner: Learner) -> Iterator[tuple[str, int]]:
             yield f"action{leaf.name_at(leaf.start + i)}", leaf.start + i
 
 
+def _has_one_value(space: Any) -> bool:
+    return bool((space.low == space.high).all() if isinstance(space, spaces.Box) else getattr(space, "n", 2) == 1)
+
+
 def _masked(learner: Learner, player: _Player) -> bool:
     return player.feed.outcome.masked or learner.legal(player.feed.start.obs, None) is not None
 
 
-def _always(holds: Callable[[int], bool], goes_on: Callable[[int], bool]) -> bool:
-    """Whether `holds` for seeds from 0, for as long as it `goes_on`."""
-    return all(map(holds, takewhile(goes_on, count())))
+def _alike(first: _Episode, second: _Episode) -> bool:
+    """As far as both were played."""
+    steps, cut = min((len(x.rewards), not x.ended) for x in (first, second))
+    if not cut and any(len(x.rewards) > steps for x in (first, second)):
+        return False
+    return np.array_equal(first.obs[: steps + 1], second.obs[: steps + 1]) and np.array_equal(
+        first.rewards[:steps], second.rewards[:steps]
+    )

@@ -15,14 +15,16 @@ class Slider(gymnasium.Env):
         self.action_space = spaces.Discrete(3) if fault == "twins" else spaces.Box(-1, 1, (2,))
 
     def seen(self):
-        clock = self.time / 20 if self.fault == "deadline" else 1 if self.fault == "dead" else self.x * self.y
+        clock = self.time / 20 if self.fault in ("deadline", "deaf") else 1 if self.fault == "dead" else self.x * self.y
+        clock += (self.fault == "noisy") * (self.time / 20 + self.np_random.uniform(0, 0.01) - clock)
         obs = np.array([self.x, self.y * (9 if self.fault == "outside" else 1), clock], np.float32)
         return obs * (self.fault != "blind")
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=None if self.fault == "seed" else seed)
         (self.x, self.y), self.time = self.np_random.uniform(-0.2, 0.2, 2), 0
-        return self.seen(), {}
+        self.first = self.seen()
+        return self.first, {}
 
     def step(self, action):
         push = (action == 0, -0.3) if self.fault == "twins" else action
@@ -32,8 +34,16 @@ class Slider(gymnasium.Env):
         wall, late = abs(self.x) > 1, self.time == 20
         if self.fault == "endless":
             self.x, wall, late = np.clip(self.x, -1, 1), False, False
-        limit = self.fault in ("limit", "deadline")
-        return self.seen(), reward, bool(wall or (late and limit)), late and not limit, {}
+        limit = self.fault in ("limit", "deadline", "noisy")
+        self.worn = getattr(self, "worn", False) or (self.fault == "worn" and late)
+        reward -= self.worn * (self.time == 1)
+        return (
+            self.first if self.fault == "stale" else self.seen(),
+            reward,
+            bool(wall or (late and limit)),
+            late and not limit,
+            {},
+        )
 
 
 def findings(fault):
@@ -41,7 +51,7 @@ def findings(fault):
     return diagnose(pocketrl.make_agent(env, "ppo").learner, env, 0.15).findings
 
 
-@pytest.mark.parametrize("fault", [None, "deadline"])
+@pytest.mark.parametrize("fault", [None, "deadline", "noisy"])
 def test_a_sound_environment_has_no_findings(fault):
     assert findings(fault) == []
 
@@ -57,6 +67,8 @@ def test_a_sound_environment_has_no_findings(fault):
         ("blind", True, "The observation never changes"),
         ("dead", False, "Some inputs never change: obs[2]."),
         ("seed", True, "reset ignores its seed"),
+        ("worn", True, "leaves some state as it was"),
+        ("stale", False, "never changes within an episode"),
         ("deaf", True, "The action has no effect"),
         ("half", True, "action[1] has no effect"),
         ("twins", False, "Actions 1 and 2 always did the same"),

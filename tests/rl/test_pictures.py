@@ -141,3 +141,11 @@ def test_a_real_kernel_shows_one_panel_and_pictures():
     assert "100%" in panel.data["text/html"]
     assert all(base64.b64decode(output.data["image/png"]).startswith(b"\x89PNG") for (output,) in pictures)
     assert all(text in graph.data["image/svg+xml"] for text in ("&lt;x&gt;", "value 9", "gradient 6"))
+
+
+def test_a_long_run_is_drawn_from_its_beginning(tmp_path):
+    history = pocketrl.History()
+    for step in range(30_000):
+        history.report({"steps": step, "mean_return": step})
+    (curve,) = lines(history.plot(tmp_path / "long.png").axes[0])
+    assert (curve[0][0] < 100, curve[-1][0] > 29_900, len(history.outline) <= 2000) == (True, True, True)

@@ -25,7 +25,7 @@ def plot(
     runs
         CSV files. Those whose names differ only in a seed, as ppo-seed0.csv and ppo-seed1.csv do, are averaged.
     out
-        A .png, .svg or .pdf file. By default runs.png, or a new name if that is taken.
+        A .png, .svg, .pdf or .jpg file. By default runs.png, or a new name if that is taken.
     figure
         A column to draw, such as mean_return. Repeatable. By default, all.
     """

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_EPISODES = 200_000
 MOST_REPORTS = 10_000
+OUTLINE = 2000  # reports
 METRICS = ("steps", "seconds", "episodes", "updates", "mean_return", "loss", "epsilon", "rating")
 
 
@@ -70,6 +71,8 @@ class History:
 
     def __init__(self) -> None:
         self.reports: deque[dict[str, float | None]] = deque(maxlen=MOST_REPORTS)
+        self.outline: list[dict[str, float | None]] = []  # reports from all of the run, at even intervals
+        self._reported, self._stride = 0, 1
         self.evaluations: list[tuple[int, float]] = []  # the step and the mean return of each
         self.best: Best | None = None
         self.stopped: str | None = None
@@ -103,6 +106,15 @@ class History:
 
     def _repr_png_(self) -> bytes | None:
         return plots.for_notebook(lambda: plots.runs_figure({"": self}, None)) if len(self.reports) > 1 else None
+
+    def report(self, metrics: dict[str, float | None]) -> None:
+        """Add a report."""
+        self.reports.append(metrics)
+        if self._reported % self._stride == 0:
+            self.outline.append(metrics)
+        if len(self.outline) > OUTLINE:
+            self.outline, self._stride = self.outline[::2], 2 * self._stride
+        self._reported += 1
 
     def extend(self, name: str, values: Iterable[float]) -> None:
         """Add some episodes' entries to one column."""

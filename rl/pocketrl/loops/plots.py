@@ -168,8 +168,8 @@ def _columns(run: Any) -> Columns:
     """Those that have any value, with NaN for the gaps."""
     if isinstance(run, str | PathLike):
         columns = _read(Path(run).expanduser())
-    elif hasattr(run, "reports"):
-        columns = {name: np.array([row[name] for row in run.reports], float) for name in next(iter(run.reports), ())}
+    elif hasattr(run, "outline"):
+        columns = {name: np.array([row[name] for row in run.outline], float) for name in next(iter(run.outline), ())}
     else:
         raise UsageError(f"A run is a History or the path of a CSV log, not {brief(run)}.")
     return {name: values for name, values in columns.items() if np.isfinite(values).any()}

@@ -54,7 +54,7 @@ class Run:
                     learner.edits.note()
                 overshoot[...] = max(learner.steps - goal, 0)
                 progress = replace(look(), done=history.steps, total=self._steps, seconds=history.seconds)
-                history.reports.append(progress.metrics())
+                history.report(progress.metrics())
                 history.stopped = self._reason(progress, goal)
                 answers = [callback(progress) for callback in callbacks]
                 if any(answer is True or answer is np.True_ for answer in answers):
