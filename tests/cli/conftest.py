@@ -23,6 +23,13 @@ class Result(NamedTuple):
         return json.loads(self.out)
 
 
+def split(line):
+    """A command line's words. On Windows a backslash is part of a path, and escapes nothing."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if os.name == "nt" else "\\"
+    return list(lexer)
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch, pytestconfig):
     """A user's folder, with an `envs` package and an `rl.py` of its own."""
@@ -38,7 +45,7 @@ def folder(tmp_path, monkeypatch, pytestconfig):
 @pytest.fixture
 def run(folder, capfd):
     """Runs a command line in this process."""
-    return lambda line: Result(main(shlex.split(line)), *capfd.readouterr())
+    return lambda line: Result(main(split(line)), *capfd.readouterr())
 
 
 @pytest.fixture
@@ -60,7 +67,7 @@ def launch(folder):
 
     def launch(line, first="", **options):
         script = f"import sys\n{first}\nfrom pocketrl.cli import main\nsys.exit(main())"
-        command = [sys.executable, "-P", "-c", script, *shlex.split(line)]
+        command = [sys.executable, "-P", "-c", script, *split(line)]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         started.append(subprocess.Popen(command, start_new_session=True, **options))
         return started[-1]
@@ -69,4 +76,4 @@ def launch(folder):
     for process in started:
         with process, suppress(ProcessLookupError):
             if process.poll() is None:
-                os.killpg(process.pid, 9)
+                process.kill() if os.name == "nt" else os.killpg(process.pid, 9)

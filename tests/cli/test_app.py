@@ -1,4 +1,5 @@
 import importlib.metadata
+import os
 import subprocess
 import sys
 
@@ -54,7 +55,7 @@ def test_every_setting_is_a_flag_with_its_help(run, monkeypatch):
         ("train snake --env-arg siz=8", "'size'"),
         ("train snake --env-arg size", "KEY=VALUE"),
         ("train snake --env-arg size=8 view=room", "--env-arg before each"),
-        ("train snake --out rl.py/agent.safetensors", "rl.py/agent.safetensors"),
+        ("train snake --out rl.py/agent.safetensors", os.path.join("rl.py", "agent.safetensors")),
         ("train snake --csv rl.py", "rl.py"),
         ("train snake --out rl.py", "*.safetensors"),
         ("train snake --out brain.c", "`export`"),

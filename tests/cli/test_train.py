@@ -3,6 +3,7 @@ import os
 import shlex
 import shutil
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -162,6 +163,24 @@ def test_a_signal_stops_training_and_keeps_what_was_learned(launch, name):
     assert pocketrl.load("agent").steps == count("steps", out.split("Interrupted after ")[1].split()[0]) >= checkpointed
 
 
+@pytest.mark.parametrize("name", ["SIGINT", "SIGBREAK" if os.name == "nt" else "SIGHUP"])
+def test_a_signal_from_the_console_keeps_what_was_learned(launch, name):
+    """Windows hands Ctrl-C and Ctrl-Break to a thread other than the main one."""
+    first = f"""
+import os, signal, threading, time
+def press():
+    while not os.path.exists("agent"):
+        time.sleep(0.01)
+    signal.raise_signal(signal.{name})
+signal.signal(signal.{name}, signal.SIG_DFL)
+threading.Thread(target=press, daemon=True).start()
+"""
+    process = launch("train cartpole --steps 1e12 --checkpoint-seconds 0.01 --out agent", first)
+    out, err = process.communicate(timeout=120)
+    assert (process.returncode, err) == (130, "")
+    assert pocketrl.load("agent").steps == count("steps", out.split("Interrupted after ")[1].split()[0]) > 0
+
+
 def test_without_llvmlite_it_says_how_long_it_will_take(launch):
     first = "sys.modules['llvmlite'] = None; import pocketrl.loops.display as d; d.FIRST_LINE_SECONDS = 0"
     process = launch("train snake --log-every 1M", first)
@@ -172,14 +191,15 @@ def test_without_llvmlite_it_says_how_long_it_will_take(launch):
 
 
 def test_it_trains_with_sockets_disabled(launch):
-    first = "import os; sys.addaudithook(lambda event, _: event.startswith('socket.') and os._exit(99))"
+    allowed = ["socket.gethostname"] if os.name == "nt" else []  # `platform.machine()` reads it, with no socket
+    hook = f"lambda event, _: event.startswith('socket.') and event not in {allowed} and os._exit(99)"
+    first = f"import os; sys.addaudithook({hook})"
     assert launch("--version", f"{first}; import socket; socket.socket()").wait() == 99
     assert launch("train cartpole --steps 2k --out agent", first).wait() == 0
     assert pocketrl.load("agent").steps == 2000
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGBREAK" if os.name == "nt" else "SIGHUP"])
 def test_a_signal_does_not_cancel_the_last_save(run, monkeypatch, name):
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(getattr(signal, name)))
     assert run("train cartpole --steps 2k --out agent").status == 0
@@ -274,14 +294,23 @@ def test_names_in_files_and_warnings_are_plain_text(run, refused):
     assert not {"\x1b", "\x07"} & set(refused("eval agent"))
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's devices")
-def test_odd_outputs(launch, run, refused, folder):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's devices")
+def test_odd_outputs(launch, refused):
     assert launch("train CartPole-v0 --steps 9 --out a", "import os; os.close(1); sys.stdout = None").wait() == 0
     out, err = launch("train CartPole-v0 --steps 9 --csv /dev/stdout").communicate()
     assert "steps,seconds" in out and "out of date" in err and "\x1b" not in err
     assert "/dev/full: No space left" in refused("train cartpole --csv /dev/full")
+
+
+def test_it_trains_with_no_console(launch):
+    assert launch("train cartpole --steps 2k --out a", "sys.stdin = sys.stdout = sys.stderr = None").wait() == 0
+    assert pocketrl.load("a").steps == 2000
+
+
+def test_a_log_has_one_writer_and_any_readers(refused, folder):
     with csv_log(folder / "m.csv"):
         assert "Another run" in refused("train cartpole --csv m.csv")
+        assert (folder / "m.csv").read_text().startswith("steps,seconds")
 
 
 def test_an_id_that_lacks_an_argument_or_its_package(refused, monkeypatch):

@@ -1,6 +1,7 @@
 """Threads change how long a call takes, and nothing else."""
 
 import os
+import sys
 import threading
 import time
 from contextlib import closing
@@ -14,7 +15,7 @@ from pocketautograd.compiler.runtime import team
 from pocketautograd.compiler.runtime.executable import Executable
 from pocketautograd.compiler.runtime.records import Plan
 
-linux = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs Linux")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 class Training:

@@ -8,7 +8,12 @@ from importlib.resources import files
 import pytest
 
 PACKAGES = ["pocketautograd", "pocketenvs", "pocketrl", "pocketdemos"]
-OFFLINE = "import os, sys; sys.addaudithook(lambda event, _: event.startswith('socket.') and os._exit(99))\n"
+# On Windows, `platform.machine()` reads this machine's own name, which opens no socket.
+OFFLINE = """
+import os, sys
+allowed = {"socket.gethostname"} if os.name == "nt" else ()
+sys.addaudithook(lambda event, _: event.startswith("socket.") and event not in allowed and os._exit(99))
+"""
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -284,6 +285,16 @@ def test_a_file_that_another_process_holds_is_tried_again_and_training_goes_on(t
     with pytest.warns(UserWarning, match="Training goes on"):
         agent.train(tiny.Counter(), steps=6, every=3, checkpoint=tmp_path / "agent", checkpoint_seconds=0)
     assert pocketrl.load(tmp_path / "agent").steps == 6
+
+
+def test_a_save_outlasts_a_reader_and_a_loaded_agent_holds_no_file(saved):
+    agent = pocketrl.load(saved)
+    with saved.open("rb") as reader:
+        (closing := threading.Timer(0.1, reader.close)).start()
+        agent.save(saved)
+        closing.join()
+    assert list(saved.parent.iterdir()) == [saved]
+    saved.unlink()
 
 
 def test_a_read_only_file_is_not_replaced(saved):
