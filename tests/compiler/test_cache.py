@@ -94,3 +94,17 @@ def test_the_engine_works_from_a_zip_and_any_of_its_files_keys_the_cache(start, 
         script = f"import sys; sys.path.insert(0, {archive!r})\n{SCRIPT}; assert '.zip' in pa.__file__"
         subprocess.run([sys.executable, "-c", script], check=True)
         assert len(list(cache.folder().iterdir())) == objects
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_a_frozen_program_has_no_sources_and_each_build_keys_the_cache(start, tmp_path, monkeypatch, has_folder):
+    package, program = tmp_path / "pocketautograd", tmp_path / "game.exe"
+    if has_folder:
+        package.mkdir()
+        (package / "py.typed").touch()
+    monkeypatch.setattr(cache, "files", lambda _: package)
+    monkeypatch.setattr(cache, "_compiler_digest", cache._compiler_digest.__wrapped__)
+    monkeypatch.setattr(sys, "executable", str(program))
+    for build in ("one build", "the next build"):
+        program.write_text(build)
+        assert [start(), start()] == [1, 0]

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import struct
+import sys
 import tempfile
 import threading
 from collections import OrderedDict
@@ -41,7 +42,12 @@ def folder() -> Path:
 @cache
 def _compiler_digest() -> bytes:
     """Of all that shapes the code: the whole engine, and NumPy, which folds constants."""
-    return hashlib.sha256(b"".join([np.__version__.encode(), *_sources(files("pocketautograd"))])).digest()
+    package = files("pocketautograd")
+    engine = b"".join(_sources(package)) if package.is_dir() else b""
+    if not engine:  # a frozen program, such as PyInstaller makes, holds the modules in its executable
+        program = os.stat(sys.executable)
+        engine = repr((sys.executable, program.st_size, program.st_mtime_ns)).encode()
+    return hashlib.sha256(np.__version__.encode() + engine).digest()
 
 
 def _sources(package: Traversable) -> Iterator[bytes]:
