@@ -221,6 +221,26 @@ def test_an_unusable_checkpoint_path_is_refused_before_training(tiny, eager, tmp
     assert agent.steps == 0
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows forbids these names")
+@pytest.mark.parametrize("name", ["run 12:30.safetensors", "best?.safetensors"])
+def test_a_name_that_windows_forbids_is_refused_before_training(tiny, eager, tmp_path, name):
+    agent = tiny.small_for("dqn", "cartpole")
+    with pytest.raises(CheckpointError, match="Windows allows no"):
+        agent.train(steps=10, checkpoint=tmp_path / name)
+    assert (agent.steps, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_a_failed_save_is_explained_even_if_it_cannot_clean_up(saved, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid name")
+
+    agent = pocketrl.load(saved)
+    monkeypatch.setattr(os, "fsync", refuse)
+    monkeypatch.setattr(Path, "unlink", refuse)
+    with pytest.raises(CheckpointError, match="Invalid name"):
+        agent.save(saved)
+
+
 def test_checkpoints_are_written_along_the_way(tiny, eager, tmp_path):
     agent, path, seen = tiny.small_for("dqn", tiny.Counter()), tmp_path / "new" / "agent", []
 

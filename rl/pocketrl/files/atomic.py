@@ -1,7 +1,9 @@
 """Replaces a file wholly or not at all."""
 
 import os
+import re
 import secrets
+import sys
 import time
 from contextlib import suppress
 from glob import escape
@@ -16,6 +18,8 @@ BUSY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)  # seconds
 def writable(path: str | os.PathLike[str]) -> Path:
     """The real file behind `path`, once its folder exists and can be written."""
     target = Path(os.path.realpath(Path(path).expanduser()))
+    if sys.platform == "win32" and (forbidden := re.search(r'[<>:"|?*\x00-\x1f]', target.name)):
+        raise SaveFailed(f"Can't save to {path}: Windows allows no {forbidden[0]!r} in a file's name.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         special = target.exists() and not target.is_file()
@@ -54,7 +58,8 @@ def replace(path: str | os.PathLike[str], *parts: bytes | memoryview) -> None:
     except OSError as error:
         raise SaveFailed(f"Can't save to {path}: {error.strerror}. Any earlier file there is intact.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # which would hide why the save failed
+            partial.unlink()
     for leftover in target.parent.glob(f"{escape(prefix)}{'[0-9a-f]' * 8}.partial"):
         with suppress(OSError):
             if time.time() - leftover.stat().st_mtime > ABANDONED_SECONDS:
