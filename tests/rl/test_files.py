@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -220,6 +221,26 @@ def test_an_unusable_checkpoint_path_is_refused_before_training(tiny, eager, tmp
     assert agent.steps == 0
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows forbids these names")
+@pytest.mark.parametrize("name", ["run 12:30.safetensors", "best?.safetensors"])
+def test_a_name_that_windows_forbids_is_refused_before_training(tiny, eager, tmp_path, name):
+    agent = tiny.small_for("dqn", "cartpole")
+    with pytest.raises(CheckpointError, match="Windows allows no"):
+        agent.train(steps=10, checkpoint=tmp_path / name)
+    assert (agent.steps, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_a_failed_save_is_explained_even_if_it_cannot_clean_up(saved, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid name")
+
+    agent = pocketrl.load(saved)
+    monkeypatch.setattr(os, "fsync", refuse)
+    monkeypatch.setattr(Path, "unlink", refuse)
+    with pytest.raises(CheckpointError, match="Invalid name"):
+        agent.save(saved)
+
+
 def test_checkpoints_are_written_along_the_way(tiny, eager, tmp_path):
     agent, path, seen = tiny.small_for("dqn", tiny.Counter()), tmp_path / "new" / "agent", []
 
@@ -284,6 +305,16 @@ def test_a_file_that_another_process_holds_is_tried_again_and_training_goes_on(t
     with pytest.warns(UserWarning, match="Training goes on"):
         agent.train(tiny.Counter(), steps=6, every=3, checkpoint=tmp_path / "agent", checkpoint_seconds=0)
     assert pocketrl.load(tmp_path / "agent").steps == 6
+
+
+def test_a_save_outlasts_a_reader_and_a_loaded_agent_holds_no_file(saved):
+    agent = pocketrl.load(saved)
+    with saved.open("rb") as reader:
+        (closing := threading.Timer(0.1, reader.close)).start()
+        agent.save(saved)
+        closing.join()
+    assert list(saved.parent.iterdir()) == [saved]
+    saved.unlink()
 
 
 def test_a_read_only_file_is_not_replaced(saved):
