@@ -56,7 +56,7 @@ def tictactoe(seed):
 
 def rps(seed):
     agent = make_agent("classic/rps-v2", seed=seed)
-    agent.train()
+    agent.train(steps=300_000)
     furthest = max(np.abs(agent.scores(last) - 1 / 3).max() for last in range(4))
     yield "furthest from a third, negated", -furthest, -0.05
 

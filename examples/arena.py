@@ -79,8 +79,9 @@ class Arena:
         return hits
 
 
-def new_agent(seed=0, **settings):
-    return PPO(OBSERVATIONS, ACTIONS, seed=seed, max_items=4, **settings)
+def new_agent(seed=0):
+    """One tick's move matters little, so it gets less of a bonus for varying its moves than a board game does."""
+    return PPO(OBSERVATIONS, ACTIONS, seed=seed, max_items=4, choice_entropy=0.03, pool_share=0.5, lr_halflife=200_000)
 
 
 def self_play(agent, steps, rng):
