@@ -17,7 +17,9 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     """Replace `path` with `snapshot`, wholly or not at all."""
     if broken := _not_finite(snapshot.arrays):
         raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
-    header = {key: value for key, value in snapshot.header.items() if value or key not in _optional()}
+    header = {
+        key: value for key, value in snapshot.header.items() if key not in _optional() or value != _optional()[key]
+    }
     container.write(path, container.AGENT, header, snapshot.arrays)
 
 
@@ -47,7 +49,7 @@ def loading(path: str | os.PathLike[str], *, own_code: bool = False) -> Iterator
 
 def _optional() -> dict[str, Any]:
     """The fields that a file leaves out of its header while they have these values."""
-    return {"attributes": {}, "custom_network": False, "pinned": [], "world": None}
+    return {"attributes": {}, "custom_network": False, "pinned": [], "streams": None, "world": None}
 
 
 def _not_finite(arrays: dict[str, Array]) -> str | None:

@@ -54,7 +54,7 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
         "pinned": learner.pinned,
         "custom_network": learner.factory is not None,
         "policy_only": policy_only,
-        "streams": learner.streams,
+        "streams": None if policy_only else learner.streams,
         "attributes": learner.edits.changes(),
         **spaces.dump_both(learner.observations.space, learner.actions.space, arrays),
     }
@@ -78,7 +78,8 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         ]
         if sum(n * m for n, m in pairwise(sizes)) > sum(array.size for array in arrays.values()):
             raise ValueError("its settings describe a larger network than it holds")
-    if not isinstance(streams := header["streams"], int) or not 0 < streams <= limits.STREAMS:
+    streams = settings.n_envs if header["streams"] is None else header["streams"]
+    if not isinstance(streams, int) or not 0 < streams <= limits.STREAMS:
         raise ValueError(f"it claims {streams!r} environments")
     learner = Learner(kind, observation_space, action_space, settings, header["seed"], network)
     learner.resize(streams)
