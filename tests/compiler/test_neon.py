@@ -46,6 +46,7 @@ def training_step():
 
 
 @pytest.mark.skipif(not all(map(shutil.which, TOOLS)), reason=f"needs {' and '.join(TOOLS)}")
+@pytest.mark.slow
 def test_neon_agrees_with_eager(programs, tmp_path):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

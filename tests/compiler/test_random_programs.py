@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 
-@pytest.mark.parametrize("first", range(0, 200, 25))
+@pytest.mark.parametrize("first", [pytest.param(x, marks=[pytest.mark.slow] * (x > 50)) for x in range(0, 200, 25)])
 def test_native_code_agrees_with_eager(programs, first):
     programs.check_native(range(first, first + 25))
 

@@ -10,6 +10,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and resource limits")
+@pytest.mark.slow
 def test_mangled_files_kills_and_a_full_disk(tmp_path):
     script = """
 import stress, sys

@@ -125,6 +125,7 @@ def test_a_video_that_cannot_be_made_is_refused(tiny, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_real_kernel_shows_one_panel_and_pictures():
     import nbformat
     from nbclient import NotebookClient

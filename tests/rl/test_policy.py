@@ -131,6 +131,7 @@ def test_values_come_from_a_trained_critic_in_eval_mode(tiny, eager, agent_name,
         pocketrl.load(tmp_path / "policy", network=Noisy).values([ZERO])
 
 
+@pytest.mark.slow
 def test_a_policy_only_actor_is_not_led_by_its_new_critics(tmp_path):
     drops = []
     for seed in range(5):  # which of them dip for a moment depends on the processor's rounding

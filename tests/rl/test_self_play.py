@@ -337,6 +337,7 @@ def test_pettingzoos_tic_tac_toe_trains_as_it_is_and_goes_on_after_an_evaluation
     assert agent.evaluate("classic/tictactoe-v3").score > 0.75
 
 
+@pytest.mark.slow
 def test_the_arena_learns_to_beat_a_bot_that_it_has_never_met():
     arena = runpy.run_path(str(ROOT / "examples" / "arena.py"))
     agent = arena["new_agent"]()

@@ -47,6 +47,7 @@ def ray_home():
         yield folder
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_node_gives_the_local_results(ray_home, tmp_path):
     project, signals = tmp_path / "project", tmp_path / "signals"
     (project / "envs").mkdir(parents=True)
