@@ -24,10 +24,7 @@ def draw_graph(root: Value | Tensor) -> Picture:
 
     if len(rows := graph_rows(root)) > MOST_NODES:
         raise ValueError(f"the graph has {len(rows):,} nodes, and a picture holds {MOST_NODES}; use print_graph")
-    labels = [
-        [f"{x.name} = {x.formula}" if x.op else x.name, f"value {x.value}", x.gradient and f"gradient {x.gradient}"]
-        for x in rows
-    ]
+    labels = [[x.heading, f"value {x.value}", x.gradient and f"gradient {x.gradient}"] for x in rows]
     labels = [[line if len(line) <= MOST_LETTERS else line[: MOST_LETTERS - 1] + "…" for line in x] for x in labels]
     width, height = round(LETTER * max(len(line) for label in labels for line in label)) + 18, 3 * LINE + 12
     columns, levels = arrange([row.parents for row in rows])

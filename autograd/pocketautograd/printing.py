@@ -26,6 +26,11 @@ class Row(NamedTuple):
     gradient: str
     source: Any
 
+    @property
+    def heading(self) -> str:
+        """Its name and, unless it is a leaf, its formula."""
+        return f"{self.name} = {self.formula}" if self.op else self.name
+
 
 def graph_rows(root: Value | Tensor) -> list[Row]:
     """`root` and all that it was computed from, each after its parents. Unlabelled values are named v1, v2, ...
@@ -110,7 +115,7 @@ def _summary(tensor: Tensor) -> str:
 
 def _table(rows: Sequence[Row]) -> str:
     lines = [("", "value", "gradient")]
-    lines += [(f"{row.name} = {row.formula}" if row.op else row.name, row.value, row.gradient) for row in rows]
+    lines += [(row.heading, row.value, row.gradient) for row in rows]
     left, middle, right = (min(max(map(len, column)), 60) for column in zip(*lines, strict=True))
     return "\n".join(f"{a:<{left}}  {b:>{middle}}  {c:>{right}}".rstrip() for a, b, c in lines)
 
@@ -118,7 +123,7 @@ def _table(rows: Sequence[Row]) -> str:
 def _dot(rows: Sequence[Row]) -> str:
     lines = ["digraph {", "  rankdir=LR;", "  node [shape=box, style=rounded];"]
     for number, row in enumerate(rows):
-        parts = [f"{row.name} = {row.formula}" if row.op else row.name, f"value {row.value}"]
+        parts = [row.heading, f"value {row.value}"]
         parts += [f"gradient {row.gradient}"] if row.gradient else []
         label = "\\n".join(part.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for part in parts)
         lines.append(f'  n{number} [label="{label}"];')

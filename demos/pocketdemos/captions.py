@@ -9,6 +9,7 @@ from pocketdemos.game import Game
 from pocketenvs import CartPole, GridWorld, Pendulum, Snake
 from pocketenvs.nesting import parts
 from pocketenvs.worlds.snake import FEATURES
+from pocketrl.loops.display import counted
 
 ACTIONS = {
     Snake: ("straight", "left", "right"),
@@ -60,7 +61,7 @@ def ending(game: Game) -> str:
 
 def moves(count: int) -> str:
     """So many of them."""
-    return f"{count:,} move{'s' * (count != 1)}"
+    return counted(count, "move")
 
 
 def brief(number: float) -> str:

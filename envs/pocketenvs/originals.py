@@ -17,7 +17,7 @@ from pocketenvs.tables import Table, Turn, has_seats, table_of
 class _GymnasiumTable(Table):
     """An environment of one seat."""
 
-    seats, takes_turns = 1, False
+    seats = 1
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         self._env, self.observation_space, self.action_space = env, env.observation_space, env.action_space

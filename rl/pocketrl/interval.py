@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,13 @@ def estimate(samples: Sequence[float]) -> Estimate:
     mean, n = float(np.mean(samples)), len(samples)
     if n < 2:
         return Estimate(mean, None, None)
-    margin = student_t(n - 1) * float(np.std(samples, ddof=1)) / math.sqrt(n)
+    margin = float(margin_of(samples))
     return Estimate(mean, mean - margin, mean + margin)
+
+
+def margin_of(samples: Any) -> Any:
+    """Half the width of the 95% interval of their mean, along the first axis."""
+    return student_t(len(samples) - 1) * np.std(samples, axis=0, ddof=1) / math.sqrt(len(samples))
 
 
 def student_t(freedom: int) -> float:

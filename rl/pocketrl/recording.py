@@ -14,8 +14,9 @@ from pocketrl.experience.demonstrations import places
 from pocketrl.experience.transitions import Transitions
 from pocketrl.experience.validation import Validator
 from pocketrl.files import checkpoint, container, minari, spaces
+from pocketrl.loops.display import counted
 from pocketrl.loops.game import finite_reward, same_array
-from pocketrl.loops.staging import Staging, flags
+from pocketrl.loops.staging import Staging, flags, require_next_mask
 from pocketrl.settings import Settings
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
@@ -66,19 +67,15 @@ class Recording:
         """
         staged, start, outcome = self._staging, self._staging.start, self._staging.outcome
         try:
-            staged.terminations[0], staged.truncations[0] = ending = flags(terminated, truncated)
             start.write_obs(obs)
-            outcome.write_obs(obs if next_obs is None and ending[0] else next_obs)
+            staged.stage_outcome(finite_reward(reward), next_obs, next_mask, ending := flags(terminated, truncated))
             if isinstance(obs, np.ndarray | dict | list) and same_array(obs, next_obs):
                 if self._reached is None or not same_array(obs, self._reached[0]):
                     raise UsageError("obs and next_obs are one object; pass a copy of obs from before the move")
                 start.obs_rows[...] = self._reached[1]
-            if mask is not None and next_mask is None and not ending[0]:
-                raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")
+            require_next_mask(mask, next_mask, ending[0])
             start.write_mask(mask)
-            outcome.write_mask(next_mask)
             self._actions.write(staged.action_rows, action)
-            staged.rewards[0] = finite_reward(reward)
             taken, ended = (staged.action, staged.reward), (staged.terminated, staged.truncated)
             self._append(Transitions(start.obs, start.mask, *taken, outcome.obs, outcome.mask, *ended))
         except UsageError as error:
@@ -204,7 +201,7 @@ class Recording:
         vars(self).update(state, _staging=Staging(1, state["_observations"], state["_actions"]))
 
     def __repr__(self) -> str:
-        return f"Recording({self._steps:,} steps in {self.episodes:,} episode{'s' * (self.episodes != 1)})"
+        return f"Recording({self._steps:,} steps in {counted(self.episodes, 'episode')})"
 
 
 def _make_room(table: dict[str, Array], rows: int) -> None:

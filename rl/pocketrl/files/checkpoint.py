@@ -17,9 +17,8 @@ def write(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     """Replace `path` with `snapshot`, wholly or not at all."""
     if broken := _not_finite(snapshot.arrays):
         raise Diverged(f"Nothing was saved to {path}, since {broken!r} has a NaN or an infinity; try a lower lr.")
-    header = {
-        key: value for key, value in snapshot.header.items() if key not in _optional() or value != _optional()[key]
-    }
+    optional = _optional().items()
+    header = {key: value for key, value in snapshot.header.items() if (key, value) not in optional}
     container.write(path, container.AGENT, header, snapshot.arrays)
 
 

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
 
 from pocketrl.loops.chart import MARGIN, chart
+from pocketrl.loops.thinning import Thinned
 
 if TYPE_CHECKING:
     from rich.console import Console, Group
@@ -25,6 +26,7 @@ POLL_SECONDS = 0.5
 FIRST_LINE_SECONDS, LINE_SECONDS = 2.0, 10.0
 CHART_ROWS = 10
 MAX_WIDTH = 100
+CURVE_POINTS = 8 * MAX_WIDTH
 CELL_HTML = '<pre style="line-height:1.15">{code}</pre>'
 
 
@@ -58,8 +60,7 @@ class Meter:
         self._steps, self._seconds = steps, seconds
         self._marks = [(0.0, 0)]
         self.latest: Progress | None = None
-        self.curve: list[float] = []
-        self.plotted, self._reports, self._stride = "return", 0, 1
+        self.plotted, self.curve = "return", Thinned[float](CURVE_POINTS)
 
     def add(self, progress: Progress) -> None:
         """Take in a report."""
@@ -68,13 +69,9 @@ class Meter:
             self._marks = [*self._marks[-4:], (progress.seconds, progress.done)]
         name, value = headline(progress)
         if name != self.plotted:
-            self.plotted, self.curve, self._reports, self._stride = name, [], 0, 1
+            self.plotted, self.curve = name, Thinned(CURVE_POINTS)
         if value is not None:
-            if self._reports % self._stride == 0:
-                self.curve.append(value)
-            self._reports += 1
-            if len(self.curve) > 8 * MAX_WIDTH:
-                self.curve, self._stride = self.curve[::2], 2 * self._stride
+            self.curve.add(value)
 
     @property
     def share(self) -> float | None:

@@ -16,7 +16,7 @@ from pocketrl.experience.replay import Replay
 from pocketrl.experience.transitions import Streams, Transitions, counter
 from pocketrl.learner import Learner
 from pocketrl.loops.programs import Programs
-from pocketrl.loops.staging import Staging, at_step, flags, reward_of
+from pocketrl.loops.staging import Staging, at_step, flags, require_next_mask, reward_of
 
 CALL_SECONDS = 0.02  # the longest native call, so that Ctrl-C gets its turn
 CATCH_UP = 4  # replayed updates in one `observe`, at most, so that a backlog never stalls a frame
@@ -109,8 +109,7 @@ class Game(Staging):
             seen, _, legal = self._acted.get(id(obs), self._asked)
             if obs is seen and legal and mask is not None and (mask is next_mask or next_mask is None):
                 start.mask_rows[...] = np.frombuffer(legal, bool)
-            if mask is not None and next_mask is None and not ending[0]:
-                raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")
+            require_next_mask(mask, next_mask, ending[0])
             if self._unfinished.maxlen:
                 self._require_one_character(True in ending)
             program()
@@ -143,15 +142,6 @@ class Game(Staging):
             rows[...] = np.frombuffer(numbers, rows.dtype)
         elif self._in_place and not np.isscalar(obs) and same_array(obs, next_obs):
             raise UsageError("obs was changed in place before the agent saw it; pass a copy from before the move")
-
-    def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: tuple[bool, bool]) -> None:
-        """Pack the second half of a transition. With no `next_obs`, a terminal one stays where it was."""
-        if next_obs is None and ending[0]:
-            self.outcome.obs_rows[...] = self.start.obs_rows
-        else:
-            self.outcome.write_obs(next_obs)
-        self.outcome.write_mask(next_mask)
-        self.rewards[0], (self.terminations[0], self.truncations[0]) = reward, ending
 
     def learn_if_automatic(self) -> None:
         """After a transition, do the updates that it made due."""

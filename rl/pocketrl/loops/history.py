@@ -14,6 +14,7 @@ import numpy as np
 from pocketautograd.dtypes import Array
 from pocketrl.loops import plots
 from pocketrl.loops.evaluation import Evaluation
+from pocketrl.loops.thinning import Thinned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,8 +72,7 @@ class History:
 
     def __init__(self) -> None:
         self.reports: deque[dict[str, float | None]] = deque(maxlen=MOST_REPORTS)
-        self.outline: list[dict[str, float | None]] = []  # reports from all of the run, at even intervals
-        self._reported, self._stride = 0, 1
+        self.outline = Thinned[dict[str, float | None]](OUTLINE)  # reports from all of the run
         self.evaluations: list[tuple[int, float]] = []  # the step and the mean return of each
         self.best: Best | None = None
         self.stopped: str | None = None
@@ -110,11 +110,12 @@ class History:
     def report(self, metrics: dict[str, float | None]) -> None:
         """Add a report."""
         self.reports.append(metrics)
-        if self._reported % self._stride == 0:
-            self.outline.append(metrics)
-        if len(self.outline) > OUTLINE:
-            self.outline, self._stride = self.outline[::2], 2 * self._stride
-        self._reported += 1
+        self.outline.add(metrics)
+
+    def add_episode(self, episode_return: float, length: int, end: int) -> None:
+        """Add an episode that ended at step `end`."""
+        for name, value in (("returns", episode_return), ("lengths", length), ("ends", end)):
+            self.extend(name, (value,))
 
     def extend(self, name: str, values: Iterable[float]) -> None:
         """Add some episodes' entries to one column."""

@@ -16,6 +16,7 @@ from pocketrl.experience.demonstrations import BATCH, Demonstrations
 from pocketrl.experience.transitions import Transitions, counter
 from pocketrl.learner import Learner
 from pocketrl.loops.cloning import Cloning
+from pocketrl.loops.display import counted
 from pocketrl.spaces.observations import Observations
 
 HELD_OUT = 0.2  # of the steps
@@ -50,7 +51,7 @@ class Imitation(NamedTuple):
     def __str__(self) -> str:
         unseen = "" if self.held_out_error is None else f", and was {self.held_out_error:.1%} on held-out steps"
         return (
-            f"Imitated {self.steps:,} steps of {self.episodes:,} episode{'s' * (self.episodes > 1)} in "
+            f"Imitated {self.steps:,} steps of {counted(self.episodes, 'episode')} in "
             f"{self.seconds:.1f} s. The error is {self.error:.1%}{unseen}."
         )
 

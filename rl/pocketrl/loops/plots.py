@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from pocketautograd.dtypes import Array
 from pocketrl.errors import UsageError, brief, unknown
 from pocketrl.files import atomic
 from pocketrl.imports import extra
-from pocketrl.interval import student_t
+from pocketrl.interval import margin_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,7 +112,7 @@ def draw_seeds(axes: Axes, curves: Sequence[Curve], colour: str) -> None:
     if len(curves) > 1 and (first := max(x[0] for x, _ in curves)) < (last := min(x[-1] for x, _ in curves)):
         steps = np.linspace(first, last, POINTS)
         table = np.array([np.interp(steps, *curve) for curve in curves])
-        mean, margin = table.mean(axis=0), student_t(len(table) - 1) * table.std(axis=0, ddof=1) / math.sqrt(len(table))
+        mean, margin = table.mean(axis=0), margin_of(table)
         axes.plot(steps, mean, color=colour, lw=2)
         low, high = np.clip([mean - margin, mean + margin], table.min(), table.max())  # few seeds give a very wide one
         axes.fill_between(steps, low, high, color=colour, alpha=0.15, lw=0)

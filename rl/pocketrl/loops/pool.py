@@ -102,7 +102,7 @@ class Pool(Stateful):
         return action, remembered
 
     def _rate(self) -> None:
-        """Find the rating that explains the results best, with one draw against the rating so far to keep it finite."""
+        """Find the likeliest rating, with one draw against the latest snapshot to keep it finite."""
         bounds = self.rating + np.array([-2000, 2000], np.float32)
 
         def halve(_: Tensor) -> None:

@@ -42,6 +42,15 @@ class Staging:
         self.action_rows = self.action.data if batched else self.action.data[0, ...]
         self.read_action, self._observations = actions.reader(self.action_rows), observations
 
+    def stage_outcome(self, reward: float, next_obs: Any, next_mask: Any, ending: tuple[bool, bool]) -> None:
+        """Pack the second half of a transition. With no `next_obs`, a terminal one stays where it was."""
+        if next_obs is None and ending[0]:
+            self.outcome.obs_rows[...] = self.start.obs_rows
+        else:
+            self.outcome.write_obs(next_obs)
+        self.outcome.write_mask(next_mask)
+        self.rewards[0], (self.terminations[0], self.truncations[0]) = reward, ending
+
     def blame(self, error: UsageError | Diverged, step: int) -> Exception:
         """`error` again, naming the step and whichever staged value its message speaks of."""
         start, outcome, culprit = self.start, self.outcome, self._observations.culprit
@@ -74,3 +83,9 @@ def flags(terminated: Any, truncated: Any) -> tuple[bool, bool]:
     except ValueError:  # an array of several
         pass
     raise UsageError(f"terminated and truncated must each be true or false, not {terminated!r} and {truncated!r}")
+
+
+def require_next_mask(mask: Any, next_mask: Any, terminated: bool) -> None:
+    """Refuse a masked step that doesn't say what is legal after it."""
+    if mask is not None and next_mask is None and not terminated:
+        raise UsageError("mask was given without next_mask; pass next_mask too, unless the episode terminated")

@@ -58,8 +58,7 @@ class SteppedLoop:
                     steps += made
                     for _, episode_return, length, _ in ended:
                         self.endings_owed -= 1
-                        for name, value in (("returns", episode_return), ("lengths", length), ("ends", steps)):
-                            history.extend(name, (value,))
+                        history.add_episode(episode_return, length, steps)
                     if perf_counter() >= deadline:
                         break
         except (UsageError, Diverged) as error:

@@ -86,7 +86,5 @@ class TableLoop:
         obs, mask = turn.state()
         life.end() if turn.terminated else life.truncate(obs, mask=mask)
         if life.learns and life.moves:
-            figures = {"returns": life.total, "lengths": life.moves, "ends": self._learner.steps}
-            for name, value in figures.items():
-                history.extend(name, (value,))
+            history.add_episode(life.total, life.moves, self._learner.steps)
         return None
