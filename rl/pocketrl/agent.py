@@ -20,7 +20,6 @@ from pocketautograd.dtypes import Array
 from pocketenvs import Runner
 from pocketrl import environments, presets
 from pocketrl.algorithms.base import Algorithm, derived_seed
-from pocketrl.algorithms.sac import FEW_JOINTS
 from pocketrl.errors import Renamed, UsageError, brief, plain
 from pocketrl.files import atomic, checkpoint, snapshot
 from pocketrl.learner import RECENT_EPISODES, Learner
@@ -98,9 +97,7 @@ class Agent:
         for name in seen.unread:
             warnings.warn(f"The agent can't read text, so it leaves obs{name} out.", stacklevel=1)
         defaults = self.algorithm.defaults(seen, actions_of(action_space), given)
-        chosen = self.algorithm.Settings.of(
-            {name: value for name, value in defaults.items() if network is None or name not in FORM} | settings
-        )
+        chosen = self.algorithm.Settings.of(_applicable(defaults, network) | settings)
         seed = secrets.randbits(32) if seed is None else seed
         self._hold(Learner(self.algorithm, observation_space, action_space, chosen, seed, network))
         self._learner.pin(settings)
@@ -123,7 +120,10 @@ class Agent:
         """An agent for an environment or its name. A bundled world brings its preset, which `options` override."""
         task = environments.inspect(env, env_args)
         preset = presets.preset(cls.algorithm, task.name, task.args)
-        suited = presets.for_self_play(cls.algorithm, options) if task.seats > 1 else {}
+        kind, suited = cls.algorithm, {}
+        if task.seats > 1:
+            given = kind.Settings.of({name: x for name, x in options.items() if name in declared(kind.Settings)})
+            suited = _applicable(kind.self_play_defaults(given), options.get("network"))
         agent = cls(task.observation_space, task.action_space, **{**suited, **preset.settings, **options})
         agent._attachment.name, agent._attachment.args, agent._attachment.given = task.name, task.args, task.given
         agent._attachment.seats = task.seats
@@ -279,8 +279,7 @@ class Agent:
                 result = imitate(self._learner, recording, math.inf if seconds is None else number("seconds", seconds))
             finally:
                 self._recompile()
-            if self._learner.actions.outputs <= FEW_JOINTS or not self._learner.experience.overwrites:
-                self.configure(**presets.for_imitation(self.algorithm, self._learner.chosen()))
+            self._prefer(self.algorithm.imitation_defaults(self._learner.actions))
             return result
 
     # The game owns the loop
@@ -525,7 +524,11 @@ class Agent:
 
     def _suit_self_play(self) -> None:
         """Its spaces didn't show that it would have opponents. Its networks keep their form."""
-        if changes := presets.for_self_play(self.algorithm, {*self._learner.chosen(), *FORM, "activation"}):
+        self._prefer(self.algorithm.self_play_defaults(self.settings), *FORM, "activation")
+
+    def _prefer(self, defaults: dict[str, Any], *fixed: str) -> None:
+        """Take those of `defaults` that the user hasn't chosen otherwise."""
+        if changes := {name: x for name, x in defaults.items() if name not in {*self._learner.chosen(), *fixed}}:
             self.configure(**changes)
 
     def _recompile(self) -> None:
@@ -582,3 +585,8 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.observation_space}, {self.action_space}, steps={self.steps})"
+
+
+def _applicable(defaults: dict[str, Any], network: Factory | None) -> dict[str, Any]:
+    """Those about the standard networks don't go with a user's own."""
+    return {name: value for name, value in defaults.items() if network is None or name not in FORM}

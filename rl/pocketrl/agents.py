@@ -12,7 +12,7 @@ from pocketrl.files import checkpoint
 from pocketrl.imports import users_callable
 from pocketrl.loops.distillation import distil
 from pocketrl.networks.factory import Factory
-from pocketrl.presets import for_imitation, presets_for
+from pocketrl.presets import presets_for
 from pocketrl.spaces.actions import actions_of
 
 
@@ -58,7 +58,9 @@ class StreamAC(Agent):
         seeing = {name: getattr(teacher.settings, name) for name in ("frames", "max_items", "normalize", "channels")}
         if changed := [name for name in seeing if name in options]:
             raise UsageError(f"It sees as its teacher does, so leave {changed[0]} out.")
-        inherited = for_imitation(cls.algorithm, ()) | seeing | {"gamma": teacher.settings.gamma}
+        inherited = (
+            cls.algorithm.imitation_defaults(teacher._learner.actions) | seeing | {"gamma": teacher.settings.gamma}
+        )
         student = cls(teacher.observation_space, teacher.action_space, **inherited | options)
         with teacher._lock, teacher._attachment.lend(env, env_args) as lent:
             teacher._learner.edits.follow()

@@ -1,6 +1,6 @@
-"""Tuned settings for the bundled worlds, and the defaults of self-play and imitation."""
+"""Tuned settings for the bundled worlds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
@@ -106,28 +106,6 @@ PRESETS: dict[str, dict[str, Preset]] = {
 
 SELF_PLAY_TIMES = 3  # as many steps as with one player
 
-# Players that chase each other's best reply go round in circles. With short steps and a lasting bonus for entropy, they
-# settle near an equilibrium (Sokota et al., 2023). Exploring also shows them the positions that other opponents reach.
-_LASTING = {"choice_entropy": 0.24, "explore_steps": 0}
-SELF_PLAY: dict[str, dict[str, Any]] = {
-    "ppo": {
-        **_LASTING,
-        "clip": 0.05,
-        "epochs": 4,
-        "batch_size": 256,
-        "gae_lambda": 0.8,
-        "hidden": (128, 128),
-        "activation": "relu",
-    },
-    "reinforce": _LASTING,
-    "dqn": {"epsilon_end": 0.2, "n_step": 1},
-}
-
-
-# After imitation, a rare reward must reach the first steps before the pull toward the recording fades (Vecerik et al.,
-# 2017). StreamAC has no such pull, and so takes small steps.
-IMITATION: dict[str, dict[str, Any]] = {"sac": {"n_step": 3}, "stream": {"lr": 0.3, "entropy": 0.0}}
-
 
 def presets_for(env_name: str | None, env_args: Mapping[str, Any]) -> Mapping[str, Preset]:
     """The presets of an environment by agent, its default agent first. Only bundled worlds have any."""
@@ -138,17 +116,6 @@ def preset(algorithm: Any, env_name: str | None, env_args: Mapping[str, Any], se
     """The preset of a bundled algorithm, or of a subclass of one, in an environment; or else its defaults."""
     steps = algorithm.default_steps * (SELF_PLAY_TIMES if seats > 1 else 1)
     return presets_for(env_name, env_args).get(_home(algorithm), Preset(steps))
-
-
-def for_self_play(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:
-    """The defaults that differ in a game of several seats, but for those that the user has `chosen`."""
-    settled = {*chosen, *["batch_size"] * ("recurrent" in chosen), *["hidden"] * ("network" in chosen)}
-    return {name: value for name, value in SELF_PLAY.get(_home(algorithm), {}).items() if name not in settled}
-
-
-def for_imitation(algorithm: Any, chosen: Collection[str]) -> dict[str, Any]:
-    """The defaults that differ once an agent has imitated, but for those that the user has `chosen`."""
-    return {name: value for name, value in IMITATION.get(_home(algorithm), {}).items() if name not in chosen}
 
 
 def _home(algorithm: Any) -> str:

@@ -344,3 +344,17 @@ def test_the_arena_learns_to_beat_a_bot_that_it_has_never_met():
     assert arena["score_against_bot"](agent, 20) < 0.2
     arena["self_play"](agent, 120_000, random.Random(0))
     assert arena["score_against_bot"](agent, 50) > 0.4
+
+
+def test_spelling_out_a_default_keeps_the_defaults_of_self_play():
+    usual = make_agent(Count()).settings
+    assert (usual.hidden, usual.batch_size) == ((128, 128), 256)
+    agent = make_agent(Count(), network=None, recurrent=False)
+    agent._suit_self_play()
+    assert agent.settings == usual
+    assert make_agent(Count(), recurrent=True).settings.batch_size == 512
+
+
+def test_a_huge_network_for_places_is_refused():
+    with pytest.raises(UsageError, match="parameters, and the limit is"):
+        make_agent("connect4", hidden=(100_000, 100_000))

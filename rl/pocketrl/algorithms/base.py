@@ -87,6 +87,16 @@ class Algorithm(Stateful):
             return {}
         return {"channels": (16,) if max(map(max, observations.pictures)) <= BOARD else (16, 32), "hidden": (128,)}
 
+    @classmethod
+    def self_play_defaults(cls, given: Any) -> dict[str, Any]:
+        """The defaults that differ in a game of several seats."""
+        return {}
+
+    @classmethod
+    def imitation_defaults(cls, actions: Actions) -> dict[str, Any]:
+        """The defaults that differ once it has imitated."""
+        return {}
+
     def build(self) -> None:
         """Make `network`, and any other networks and optimisers."""
         raise NotImplementedError(f"{type(self).__name__} needs a build method")

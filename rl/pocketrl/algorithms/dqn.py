@@ -65,6 +65,11 @@ class DQNAlgorithm(OffPolicy):
         own = FOR_IMAGES | (FOR_BOARDS if longest <= BOARD else {}) if longest else {}
         return super().defaults(observations, actions, given) | own
 
+    @classmethod
+    def self_play_defaults(cls, given: Any) -> dict[str, Any]:
+        """Exploring shows it the positions that other opponents reach."""
+        return {"epsilon_end": 0.2, "n_step": 1}
+
     def build(self) -> None:
         self.network = self.make_network(self.inputs, self.actions.outputs + self.settings.dueling)
         self.target = self.make_target(self.network)

@@ -20,6 +20,9 @@ from pocketrl.spaces.scaling import Moments
 
 EARLY_ENTROPY = 25  # times the setting: without it, a policy settles on avoiding harm before it has seen any reward
 MEMORY_SPAN = 100  # steps: the longest that a new GRU's units remember
+# Players that chase each other's best reply go round in circles. With short steps and a lasting bonus for entropy, they
+# settle near an equilibrium (Sokota et al., 2023).
+LASTING_ENTROPY = {"choice_entropy": 0.24, "explore_steps": 0}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pocketautograd import Tensor, minimum
-from pocketrl.algorithms.on_policy import OnPolicy, RolloutSettings
+from pocketrl.algorithms.on_policy import LASTING_ENTROPY, OnPolicy, RolloutSettings
 from pocketrl.experience.rollout import RolloutBatch
 from pocketrl.settings import setting
 from pocketrl.spaces.actions import Actions
@@ -13,6 +13,7 @@ from pocketrl.spaces.observations import Observations
 MAX_LOG_RATIO = 20.0  # an action that the policy would never have taken mustn't overflow the ratio
 SEQUENCES = 4  # in a recurrent minibatch; the steps of one are too alike
 FOR_IMAGES = {"activation": "relu", "epochs": 4}
+FOR_SELF_PLAY = {"clip": 0.05, "epochs": 4, "gae_lambda": 0.8, "hidden": (128, 128), "activation": "relu"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,10 @@ class PPOAlgorithm(OnPolicy):
         return (
             super().defaults(observations, actions, given) | sequences | (FOR_IMAGES if observations.pictures else {})
         )
+
+    @classmethod
+    def self_play_defaults(cls, given: Any) -> dict[str, Any]:
+        return LASTING_ENTROPY | FOR_SELF_PLAY | ({} if given.recurrent else {"batch_size": 256})
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         ratio = (log_ratio := (log_prob - batch.log_prob).clip(None, MAX_LOG_RATIO)).exp()

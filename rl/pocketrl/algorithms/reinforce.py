@@ -1,9 +1,10 @@
 """REINFORCE (Williams, 1992), with a learned baseline."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pocketautograd import Tensor
-from pocketrl.algorithms.on_policy import OnPolicy, RolloutSettings
+from pocketrl.algorithms.on_policy import LASTING_ENTROPY, OnPolicy, RolloutSettings
 from pocketrl.experience.rollout import RolloutBatch
 
 
@@ -22,6 +23,10 @@ class REINFORCEAlgorithm(OnPolicy):
 
     Settings = REINFORCESettings
     default_rollout, default_steps = 512, 500_000
+
+    @classmethod
+    def self_play_defaults(cls, given: Any) -> dict[str, Any]:
+        return dict(LASTING_ENTROPY)
 
     def objective(self, log_prob: Tensor, batch: RolloutBatch) -> Tensor:
         return log_prob * batch.advantage

@@ -65,6 +65,11 @@ class SACAlgorithm(OffPolicy):
         large = observations.inputs + actions.outputs > SMALL_TASK
         return (robot if large else {}) | super().defaults(observations, actions, given)
 
+    @classmethod
+    def imitation_defaults(cls, actions: Actions) -> dict[str, Any]:
+        """A rare reward must reach the first steps before the pull of the recording fades (Vecerik et al., 2017)."""
+        return {"n_step": 3} if actions.outputs <= FEW_JOINTS else {}
+
     def build(self) -> None:
         self.network = self.make_network(self.inputs, 2 * self.actions.outputs, output_gain=0.1)
         self.critics = [self._make_critic(number) for number in range(2)]

@@ -15,6 +15,7 @@ from pocketrl.experience.queue import Queue, StreamStep
 from pocketrl.experience.table import transition_columns
 from pocketrl.networks.distributions import Categorical, ClippedGaussian, Joint, first_log_std, stochastic_policy
 from pocketrl.settings import Settings, setting
+from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.scaling import Moments
 
 ACTOR_BOUND, CRITIC_BOUND = 3.0, 2.0  # κ: how many times smaller a step is than one that could overshoot
@@ -74,6 +75,11 @@ class StreamAlgorithm(Algorithm):
     average_every, default_steps = 16, 300_000
     figures: ClassVar[tuple[str, ...]] = ("entropy",)
     experience: Queue
+
+    @classmethod
+    def imitation_defaults(cls, actions: Actions) -> dict[str, Any]:
+        """Nothing holds it to what it was taught, so it takes small steps."""
+        return {"lr": 0.3, "entropy": 0.0}
 
     def build(self) -> None:
         # With the actor's kind of critic, a third of Acrobot's seeds never find the goal.

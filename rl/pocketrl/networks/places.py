@@ -6,6 +6,7 @@ from itertools import chain, pairwise, repeat
 import numpy as np
 
 from pocketautograd import Tensor, nn
+from pocketrl import limits
 from pocketrl.errors import SettingError
 from pocketrl.settings import Settings
 from pocketrl.spaces.features import Block
@@ -36,6 +37,10 @@ class PlaceNetwork(nn.Module):
         self._places, sizes = width if self._by_column else height * width, [planes, *settings.channels]
         if outputs not in (1, self._places, self._places + 1):
             raise SettingError(f"places={settings.places!r} needs an action for each of the board's {self._places}.")
+        summed = (self._places * sizes[-1] + inputs) * units
+        weights = summed + sum(n * m for n, m in pairwise(settings.hidden)) + height * width * sizes[1]
+        weights += sum((2 * REACH + 1) ** 2 * n * m for n, m in pairwise(sizes))
+        limits.require(weights, limits.PARAMETERS, "A network would have some {} parameters", "make it smaller")
         self.convolutions = [
             nn.Conv2d(n, m, 2 * reach + 1, 1, reach, seed=rng)
             for (n, m), reach in zip(pairwise(sizes), chain([REACH], repeat(1)), strict=False)
