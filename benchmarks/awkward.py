@@ -101,7 +101,15 @@ def extended(extra):
     return lambda obs, step, rng: np.append(obs, extra(step, rng)).astype(np.float32)
 
 
+def dropping_out(obs, step, rng, flagged=False):
+    """Each sensor fails one time in five. A flag for each is the best way to tell the agent."""
+    failed = rng.random(4) < 0.2
+    return np.float32(np.append(np.where(failed, 0, obs), failed) if flagged else np.where(failed, -9999, obs))
+
+
 AWKWARD = {
+    "CartPole, a fifth of the readings are -9999": cartpole(see=dropping_out),
+    "CartPole, the same gaps as flags": cartpole(see=partial(dropping_out, flagged=True)),
     "CartPole, 8 flags that wake at step 45,000": cartpole(
         see=extended(lambda step, rng: (rng.random(8) < 0.3) * (step > 45_000))
     ),

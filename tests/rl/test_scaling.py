@@ -1,9 +1,12 @@
 """Observations, rewards and actions of awkward sizes."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 
+import pocketrl
 from pocketautograd import Tensor, jit, loop, zeros
 from pocketrl.spaces.scaling import Moments, ObservationStatistics, RewardStatistics, Scaling
 
@@ -135,3 +138,45 @@ def test_rewards_of_any_size_and_one_far_beyond_it(tiny, name, size):
     agent = tiny.small_for(name, env, lr=3e-3, **({"explore_steps": 300} if name == "ppo" else {}))
     agent.train(env, steps=2000)
     assert agent.policy(ZERO) == 1 and agent.progress().mean_return > 0.7 * size
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
+@pytest.mark.parametrize(
+    ("marks", "level", "size"), [([-9999], 0, 1), ([3.4e38], 0, 1e-3), ([0], 101_325, 100), ([-9999, 65535], 5, 1)]
+)
+def test_real_readings_stay_apart_beside_a_frequent_sentinel(marks, level, size, share):
+    rng = np.random.default_rng(1)
+    readings = np.where(rng.random(6000) < share, rng.choice(marks, 6000), level + size * NOISE)
+    low, high, *missing = features(readings, [level - size, level + size, *marks])
+    assert 0.9 < high - low < 2.2 and all(1 < abs(x - (low + high) / 2) < 80 for x in missing)
+
+
+def test_a_sentinel_beside_two_values_or_only_at_first_or_only_later():
+    cue = np.random.default_rng(0).choice([-9999, -1, 1], 6000)
+    assert np.ptp(features(cue, [-1, 1])) == pytest.approx(4, abs=0.01)
+    for missing in (np.arange(6000) % 200 < 50, (np.arange(6000) > 3000) & (cue < -1)):
+        assert np.ptp(features(np.where(missing, -9999, NOISE), [-1, 1])) > 0.9
+
+
+@pytest.mark.parametrize("values", [[0, 1], [0, 1, 2, 3], [0, 1 - 6e-8, 1], [-1, -2e-16, 6e-17, 1], [0, 1e-6, 1]])
+def test_flags_and_rounding_errors_are_not_magnified(values):
+    readings = np.random.default_rng(0).choice(values, 6000)
+    expected = (np.array(values) - readings.mean()) / readings.std()
+    assert features(readings, values, radius=2) == pytest.approx(expected, abs=0.08)
+
+
+@pytest.mark.parametrize("policy_only", [False, True])
+def test_a_reading_and_its_change_stay_visible_beside_a_sentinel_after_loading(tiny, tmp_path, policy_only):
+    agent, rng = tiny.small("dqn", spaces.Box(-9999, 9999, (1,)), frames=2), np.random.default_rng(0)
+    walk = np.where(rng.random(400) < 0.3, -9999, np.sin(np.arange(400) / 20))[:, None]
+    for obs, next_obs in pairwise(walk):
+        agent.observe(obs, 0, 0.0, next_obs)
+    agent.save(tmp_path / "agent", policy_only=policy_only)
+    for each in (agent, loaded := pocketrl.load(tmp_path / "agent")):
+        for obs, next_obs in pairwise(walk[:30]):
+            each.observe(obs, 0, 0.0, next_obs)
+        (life := each.episode(learn=False)).act([0.5])
+        falling, rising = (life.activations([x])[0] for x in (0.475, 0.525))
+        assert rising - falling == pytest.approx([2, 0.1], rel=0.1)
+    assert loaded.updates

@@ -20,6 +20,7 @@ from pocketrl.networks.factory import Factory
 from pocketrl.settings import declared
 from pocketrl.spaces.actions import actions_of
 from pocketrl.spaces.observations import Observations
+from pocketrl.spaces.sentinels import assumed_extremes, sentinels
 from pocketrl.validation import LARGEST
 
 _KEPT_WITH_A_POLICY = re.compile(
@@ -43,6 +44,8 @@ def take(learner: Learner, policy_only: bool = False) -> Snapshot:
     learner.edits.settle()
     learner.edits.follow()
     arrays = _arrays(learner, policy_only, learner.policy_state())
+    if policy_only and not any(sentinels(Tensor(arrays[name])).any() for name in _extremes(learner)):
+        arrays = {name: arrays[name] for name in arrays.keys() - _extremes(learner)}
     if (box := learner.actions.box) is not None:
         arrays |= {"space.coding.centre": box.centre, "space.coding.radius": box.radius}
     known = declared(type(learner.settings))
@@ -101,6 +104,9 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         learner.algorithm.demonstrations = learner.algorithm.make_demonstrations(steps, episodes)
     if any(name.startswith("loaded_actor.") for name in arrays):
         learner.algorithm.anchor_policy()
+    for name in _extremes(learner) - arrays.keys():
+        moments = (arrays[name.replace("extremes", moment)] for moment in ("mean", "variance"))
+        arrays = arrays | {name: assumed_extremes(*moments)}
     _fill(learner, arrays, header["policy_only"], header.get("may_lack", False))
     if header["policy_only"]:
         learner.adopt_weights()
@@ -111,6 +117,11 @@ def restore(snapshot: Snapshot, kind: type[Algorithm], network: Factory | None) 
         _check_experience(learner)
     learner.edits.accept()
     return learner
+
+
+def _extremes(learner: Learner) -> set[str]:
+    """The arrays that a file may leave out, where no input has a sentinel."""
+    return {name for name in learner.state_dict() if re.fullmatch(r"(other_)?statistics\.(\w+\.)?extremes", name)}
 
 
 def _arrays(learner: Learner, policy_only: bool, policy: dict[str, Tensor]) -> dict[str, Array]:

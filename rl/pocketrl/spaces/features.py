@@ -10,6 +10,7 @@ from pocketrl import limits
 from pocketrl.spaces.leaves import joined
 from pocketrl.spaces.observations import Group, Observations
 from pocketrl.spaces.scaling import OPENING, ObservationStatistics, Scaling
+from pocketrl.spaces.sentinels import is_extreme
 
 SAMPLED_PIXELS = 32  # of each frame, for the statistics of its channels
 _STRIDE = 7919  # between those: a prime, so that they come to visit every pixel
@@ -80,8 +81,10 @@ class Features:
         for name, statistics in self.statistics.items():
             group = self._groups[0 if name == "change" else int(name)]
             if name == "change":
-                change = self._changes(group.cells(steps[:, -2:].reshape(2 * n, -1))[0].reshape(n, 2, -1))[:, 0]
-                statistics.add(change, full(n, OPENING), age > 0 if valid is None else valid & (age > 0))
+                pairs = group.cells(steps[:, -2:].reshape(2 * n, -1))[0]
+                suspect = is_extreme(self.statistics["0"].extremes, pairs).reshape(n, 2, -1).any(axis=1)
+                change, moved = self._changes(pairs.reshape(n, 2, -1))[:, 0], age > 0
+                statistics.add(change, full(n, OPENING), moved if valid is None else valid & moved, suspect)
             elif group.kind == "dense":
                 statistics.add(group.cells(steps[:, -1])[0], age, valid)
             else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pocketautograd import Stateful, Tensor, arange, concatenate, full, maximum, minimum, ones, when, where, zeros
 from pocketautograd.dtypes import Array, DType
+from pocketrl.spaces.sentinels import no_extremes, real_range, widened
 
 LINEAR = 5.0  # standard deviations; beyond them a feature grows with the logarithm
 OUTLIER = 8.0  # standard deviations; a reading beyond them counts for no more in the statistics
@@ -18,6 +19,8 @@ OPENING = 16  # the first steps of an episode, before a poor policy has drifted 
 NEAR = 2.0  # an input's spread in those steps, times this, is never less than one unit near them
 DRIFT = 100.0  # times that spread: bounds that are narrower leave no room for drift
 RESTLESS = 0.75  # the share of steps on which an input changes, below which it is often at rest
+DROWNED = 2.0  # times the radius of an input's real readings: only a sentinel gives it a larger spread
+FAINT = 0.01  # of the idle floor: real readings in a narrower range are taken for noise
 CONFIRMED = 5  # a size of reward counts in full once this many rewards have reached it,
 UNCONFIRMED = 100.0  # and until then for at most this many times the largest size that has
 
@@ -86,13 +89,17 @@ class ObservationStatistics(Stateful):
         self.idle = ones(radius.shape, np.float64)  # the weight of the readings from before its first change
         self.low, self.high = zeros(radius.shape, dtype), zeros(radius.shape, dtype)  # in this epoch
         self.reach = zeros(radius.shape, dtype)  # half the range of the epoch before
-        self.stale = zeros(radius.shape, bool)
+        self.stale, self.extremes = zeros(radius.shape, bool), no_extremes(len(radius))
         self.epoch_end, self._smallest = zeros((), np.float64), 1e-37 if dtype == np.float32 else 1e-150
         self._floor, self._rounding = IDLE_FLOOR * np.minimum(radius, 1), 4 * float(np.finfo(dtype).eps)
 
-    def add(self, obs: Tensor, age: Tensor, valid: Tensor | None = None) -> None:
-        """Take in the `valid` [n] rows of `obs` [n, width], which come `age` [n] steps into their episodes."""
+    def add(self, obs: Tensor, age: Tensor, valid: Tensor | None = None, suspect: Tensor | None = None) -> None:
+        """Take in the `valid` [n] rows of `obs` [n, width], which come `age` [n] steps into their episodes.
+
+        If they are differences, the `suspect` [n, width] ones may come of a sentinel.
+        """
         moments, x = self.moments, obs.astype(np.float64)
+        self.extremes.assign(widened(self.extremes, x if suspect is None else where(suspect, 0, x), valid))
         first = x[0 if valid is None else valid.argmax()]
         for tensor in (moments.mean, self.opening.mean, self.previous):
             tensor.assign(where(moments.count == 0, first, tensor))
@@ -148,20 +155,29 @@ class ObservationStatistics(Stateful):
         A poor policy can drift so far that the states where episodes start all look alike, and then never improves.
         So an input with room to drift gets a bounded second term, which keeps those states apart. One that rests
         and then leaps by more than its spread, as a contact force does, isn't drifting, and would only be made louder.
+
+        Beside a frequent sentinel, all the real readings look alike too. The second term then spans their range, and
+        the first serves as a flag.
         """
         scaling.shift.assign(self.moments.mean)
         scaling.scale.assign(where(self.changes > 0, 1 / maximum(self.spread(), self._smallest), 0))
         near = NEAR * self.opening.variance.sqrt()
         flickers = (self.changes < RESTLESS * self.moments.count) & (self.jump > self.moments.variance)
         drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius) & ~flickers
-        scaling.anchor.assign(self.opening.mean)
-        scaling.zoom.assign(where(drifts, maximum(1 / near - scaling.scale, 0), 0))
+        at_start = where(drifts, maximum(1 / near - scaling.scale, 0), 0)
+        middle, radius = real_range(self.extremes)
+        audible = radius > maximum(
+            self._floor * maximum(self.idle * self.idle, FAINT), OUTLIER * self._rounding * middle.abs()
+        )
+        over_range = where(audible, NEAR * (1 / radius - DROWNED * scaling.scale), 0)
+        scaling.anchor.assign(where(over_range > at_start, middle, self.opening.mean))
+        scaling.zoom.assign(maximum(over_range, at_start))
         scaling.tail.assign(1)
 
     def members(self) -> dict[str, Any]:
         moves = {"previous": self.previous, "changes": self.changes, "jump": self.jump, "idle": self.idle}
         epoch = {"low": self.low, "high": self.high, "reach": self.reach, "end": self.epoch_end, "stale": self.stale}
-        return self.moments.members() | moves | {"epoch": epoch, "opening": self.opening}
+        return self.moments.members() | moves | {"epoch": epoch, "opening": self.opening, "extremes": self.extremes}
 
 
 class RewardStatistics(Stateful):
