@@ -358,3 +358,12 @@ def test_spelling_out_a_default_keeps_the_defaults_of_self_play():
 def test_a_huge_network_for_places_is_refused():
     with pytest.raises(UsageError, match="parameters, and the limit is"):
         make_agent("connect4", hidden=(100_000, 100_000))
+
+
+def test_in_a_competitive_game_the_rating_picks_the_best_and_a_target_return_is_refused(monkeypatch):
+    agent = make_agent(Matrix([[0, -1], [1, 0]]), hidden=(8,), n_envs=16)
+    monkeypatch.setattr(agent._matches, "rating", lambda: -abs(agent.steps - 2000))
+    history = agent.train(steps=4000, evaluate_every=1000)
+    assert history.best.steps // 1000 == 2 and history.evaluations[-1][1] >= history.best.evaluation.mean
+    with pytest.raises(UsageError, match="target_return can't tell when to stop"):
+        agent.train(target_return=5)

@@ -56,7 +56,7 @@ class Progress:
 
 
 class Best(NamedTuple):
-    """The highest of a run's periodic evaluations, and a copy of the policy as it was at that step."""
+    """The highest of a run's periodic evaluations, or ratings, and a copy of the policy as it was at that step."""
 
     steps: int
     evaluation: Evaluation

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import sys
 import warnings
@@ -40,15 +41,18 @@ def selecting(steps: int, evaluate: Callable[[], Evaluation], copy_policy: Calla
     """A callback that evaluates once in `steps` and at the end. The latest of the best goes into the history.
 
     If evaluating has cut the episodes of `loop` short, it waits for whole ones, or else none might ever end.
+    In a competitive game the rating decides, since every good policy beats random play.
     """
+    highest = False, -math.inf
 
     def callback(now: Progress) -> None:
+        nonlocal highest
         history = now.history
         last = history.evaluations[-1][0] if history.evaluations else now.steps - now.done
         if (now.steps // steps > last // steps and loop.endings_owed <= 0) or history.stopped is not None:
             history.evaluations.append((now.steps, (result := evaluate()).mean))
-            if history.best is None or result.mean >= history.best.evaluation.mean:
-                history.best = Best(now.steps, result, copy_policy())
+            if (merit := (False, result.mean) if now.rating is None else (True, now.rating)) >= highest:
+                highest, history.best = merit, Best(now.steps, result, copy_policy())
 
     return callback
 

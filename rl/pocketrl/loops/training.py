@@ -75,6 +75,11 @@ class Run:
         return history
 
     def _reason(self, progress: Progress, goal: int) -> str | None:
+        if self._target is not None and progress.rating is not None:
+            raise UsageError(
+                "target_return can't tell when to stop in a competitive game, where an agent's return against itself "
+                "stays level. Give steps or seconds, or a callback that reads progress.rating."
+            )
         settled = progress.mean_return if progress.episodes >= RECENT_EPISODES else None
         if self._target is not None and settled is not None and settled >= self._target:
             return "target"
