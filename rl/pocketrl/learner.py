@@ -155,8 +155,9 @@ class Learner(Stateful):
         if self.actions.mask_width and self.experience.overwrites:
             source = self.policy()
         else:
-            message = "A policy-only file has no critic, so this agent has no values until it trains."
-            check((self.algorithm.updates > 0) | (not self.lost_critic), message, UsageError)
+            message = "A policy-only file, or SAC's imitation, gives no critic, so there are no values until it trains."
+            new = (self.algorithm.critic_warmup > 0) & self.experience.overwrites | self.lost_critic
+            check((self.algorithm.updates > 0) | ~new, message, UsageError)
             names = [name for name, x in vars(self.algorithm).items() if name not in TABLES and tensors_of(x)]
             source = self._in_eval_mode(names, {})
         return source.value(self.perceive(source, obs, None)[0], self.legal(obs, mask))

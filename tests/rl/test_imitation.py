@@ -56,7 +56,10 @@ def test_each_kind_of_agent_copies_a_rule_and_resumes_exactly(name, tiny, tmp_pa
     result = agent.imitate(recorded(episodes, world.observation_space, world.action_space))
     assert (result.steps, result.episodes, result.stopped, agent.steps) == (40, 40, "held-out", 0)
     assert np.ravel(agent.batch_policy([[-1.0], [1.0]])) == pytest.approx(np.ravel([no, yes]), abs=0.15)
-    if not continuous:
+    if continuous:
+        with pytest.raises(UsageError, match="no values until it trains"):
+            agent.values([[1.0]])
+    else:
         assert agent.values([[1.0]]) == pytest.approx(1, abs=0.15)
     agent.train(world, steps=48)
     agent.save(tmp_path / "agent")
