@@ -28,6 +28,7 @@ plugins:
           paths: [autograd, envs, rl]
           options:
             docstring_style: null
+            extensions: [griffe_inherited_docstrings]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true

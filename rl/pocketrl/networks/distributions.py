@@ -33,9 +33,11 @@ class Categorical:
         self.logits, self.log_probs = logits, logits.log_softmax()
 
     def mode(self) -> Tensor:
+        """The likeliest choices: [n], or [n, parts]."""
         return self.logits.argmax(axis=-1)
 
     def sample(self, rng: Generator, temperature: Tensor | float = 1.0) -> Tensor:
+        """Choices drawn with the probabilities raised to the power 1 / `temperature`."""
         if isinstance(temperature, float) and temperature == 1:
             return rng.categorical(self.logits)
         return rng.categorical((self.log_probs / temperature).masked(self.logits > -1e29))
@@ -56,9 +58,11 @@ class Gaussian:
         self.mean, self.std = mean, std
 
     def mode(self) -> Tensor:
+        """The means [n, k]."""
         return self.mean
 
     def sample(self, rng: Generator, temperature: Tensor | float = 1.0) -> Tensor:
+        """Draws [n, k], with the variance multiplied by `temperature`."""
         return self.mean + self.std * temperature**0.5 * rng.normal(self.mean.shape)
 
 
@@ -92,9 +96,11 @@ class SquashedGaussian:
         self.mean, self.log_std = mean, log_std
 
     def mode(self) -> Tensor:
+        """The tanh of the means [n, k]."""
         return self.mean.tanh()
 
     def sample(self, rng: Generator, temperature: Tensor | float = 1.0) -> Tensor:
+        """Draws [n, k], with the variance before the tanh multiplied by `temperature`."""
         return Gaussian(self.mean, self.log_std.exp()).sample(rng, temperature).tanh()
 
     def sample_with_log_prob(self, rng: Generator) -> tuple[Tensor, Tensor]:
