@@ -14,6 +14,7 @@ from pocketautograd.callers import users_frame
 from pocketautograd.control import check
 from pocketautograd.modes import modes, no_grad
 from pocketautograd.tensor import Tensor
+from pocketautograd.value import number_of
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -66,7 +67,7 @@ class Watcher:
 
 
 def _floats(values: Iterable[Any]) -> list[Tensor]:
-    tensors = [x if isinstance(x, Tensor) else Tensor(float(x), dtype=np.float64) for x in values]
+    tensors = [x if isinstance(x, Tensor) else Tensor(number_of(x), dtype=np.float64) for x in values]
     return [x for x in tensors if x.dtype.kind == "f"]
 
 

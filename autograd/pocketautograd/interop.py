@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target = args[:1] if writes else kwargs.get("out", args[_place_of_out(function)])
     if tensors_in(target):  # NumPy would write to a copy
         raise refusal(f"{name} can't write into a tensor: {reason}")
-    tracked = modes.grad and any(tensor.requires_grad for tensor in tensors_in([args, *kwargs.values()]))
+    tracked = modes.grad and any(tensor._differentiable for tensor in tensors_in([args, *kwargs.values()]))
     if not (tracked and writes):
         result = function(*_arrays(args), **{key: _arrays(value) for key, value in kwargs.items()})
         if not tracked or not _has_floats(result) or function in (np.zeros_like, np.ones_like, np.empty_like):
@@ -104,7 +104,7 @@ def _place_of_out(function: Any) -> slice:
 def _arrays(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(_arrays, value))
-    return np.asarray(value) if isinstance(value, NumPyInterop) else value
+    return cast(Any, value).numpy() if isinstance(value, NumPyInterop) else value
 
 
 def _has_floats(result: Any) -> bool:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,14 @@ _ARRAY = (
 )
 _FLOAT = "For math.sin and its like use np.sin, for float(x) use x.astype(float), and for np.zeros use zeros"
 _INTEGER = "For int(x) use x.astype(int), and for items[index] use Tensor(items)[index]"
+_ARRAY_DROPS = (
+    "an array has no gradient, and this tensor requires one. Join tensors with np.stack([a, b]), "
+    "or for the values alone call x.numpy() or x.detach()"
+)
+_FLOAT_DROPS = (
+    "a float has no gradient, and this tensor requires one. For math.exp and its like use np.exp, "
+    "or for the value alone call x.item()"
+)
 
 
 class Reading:
@@ -37,6 +46,11 @@ class Reading:
                 "Branch with where(condition, a, b) or when(condition, body), and repeat with loop(count, body)"
             )
         return np.asarray(self._data)
+
+    @property
+    def _differentiable(self: Tensor) -> bool:
+        """Whether a gradient can still flow through it: it requires one, and backward hasn't freed its graph."""
+        return self.requires_grad and (self._origin is None or self._origin.output is not None)
 
     def numpy(self: Tensor) -> Array:
         """A copy of the values."""
@@ -51,13 +65,19 @@ class Reading:
         return self._value().tolist()
 
     def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._value(_ARRAY), dtype)
+        values = self._value(_ARRAY)
+        if modes.grad and self._differentiable:
+            raise refusal(_ARRAY_DROPS)
+        return np.array(values, dtype)
 
     def __bool__(self: Tensor) -> bool:
         return bool(self._value(_LOGIC))
 
     def __float__(self: Tensor) -> float:
-        return float(self._value(_FLOAT).item())
+        number = float(self._value(_FLOAT).item())
+        if modes.grad and self._differentiable:  # math.exp(x) looks the same from here as a harmless float(loss)
+            warnings.warn(_FLOAT_DROPS, stacklevel=2)
+        return number
 
     def __int__(self: Tensor) -> int:
         return int(self._value(_INTEGER).item())

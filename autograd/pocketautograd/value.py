@@ -10,6 +10,7 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
+from pocketautograd.callers import refusal
 from pocketautograd.elementwise import ELEMENTWISE
 from pocketautograd.modes import modes, tick
 
@@ -182,25 +183,35 @@ class Value:
         return bool(self.data)
 
     def __float__(self) -> float:
+        if modes.grad:
+            raise refusal(
+                "a float has no gradient, so a Value doesn't turn into one. For math.exp(x) and its like use x.exp(), "
+                "or for the number alone read x.data"
+            )
         return float(self.data)
 
     def __lt__(self, other: SupportsFloat) -> bool:
-        return self.data < float(other)
+        return self.data < number_of(other)
 
     def __le__(self, other: SupportsFloat) -> bool:
-        return self.data <= float(other)
+        return self.data <= number_of(other)
 
     def __gt__(self, other: SupportsFloat) -> bool:
-        return self.data > float(other)
+        return self.data > number_of(other)
 
     def __ge__(self, other: SupportsFloat) -> bool:
-        return self.data >= float(other)
+        return self.data >= number_of(other)
 
     def __format__(self, spec: str) -> str:
         return format(self.data, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
         return f"Value(data={self.data}, grad={self.grad}{f', label={self.label!r}' if self.label else ''})"
+
+
+def number_of(x: SupportsFloat) -> float:
+    """A `Value`'s data, or any other number as a float."""
+    return x.data if isinstance(x, Value) else float(x)
 
 
 class Constant(Value):

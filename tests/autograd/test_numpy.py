@@ -99,7 +99,8 @@ CASES = {
 def assert_same(results, expected, tolerance, name=""):
     for i, (result, value) in enumerate(zip(results, expected, strict=True)):
         assert isinstance(result, Tensor), (name, i)
-        np.testing.assert_allclose(result.numpy(), np.asarray(value), tolerance, 0, strict=True, err_msg=f"{name} {i}")
+        value = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
+        np.testing.assert_allclose(result.numpy(), value, tolerance, 0, strict=True, err_msg=f"{name} {i}")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -304,3 +305,30 @@ def test_the_manual_lists_every_function():
 def test_importing_the_engine_does_not_load_them():
     code = "import sys, pocketautograd; sys.exit('pocketautograd.numpy_api' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.array, np.asarray, lambda x: np.array([x, x]), lambda x: np.sum([x, x]), lambda x: Tensor([x, x])],
+)
+def test_an_array_is_not_made_of_a_tensor_that_would_lose_its_gradient(convert):
+    w = Tensor([1.0, 2.0], requires_grad=True)
+    loss = (w * w).sum()
+    for x in (w, loss):
+        with pytest.raises(TypeError, match=r"np\.stack.*x\.numpy\(\).*test_numpy\.py"):
+            convert(x)
+    with no_grad():
+        assert convert(w).tolist() == convert(w.numpy()).tolist()
+    loss.backward()
+    assert convert(loss).tolist() == convert(5.0).tolist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_float_of_a_tensor_warns_while_it_has_a_gradient_to_lose():
+    loss = Tensor(0.0, requires_grad=True) * 2
+    with pytest.warns(UserWarning, match=r"np\.exp.*x\.item\(\)") as caught:
+        assert math.exp(loss) == 1
+    assert caught[0].filename == __file__
+    assert (loss.item(), f"{loss:.1f}", float(loss.detach())) == (0, "0.0", 0)
+    loss.backward()
+    assert float(loss) == 0

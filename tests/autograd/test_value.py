@@ -137,3 +137,13 @@ def test_scalar_losses():
         scalar.mse([Value(1), Value(4)], [0])
     with pytest.raises(ValueError, match="takes 3 inputs; got 2"):
         scalar.Neuron(3)([1, 2])
+
+
+@pytest.mark.parametrize("convert", [math.exp, float, Value, lambda x: np.array([x], float)])
+def test_a_value_does_not_lose_its_gradient_by_turning_into_a_float(convert):
+    y = Value(2) * 3
+    with pytest.raises(TypeError, match=r"x\.exp\(\).*x\.data"):
+        convert(y)
+    with no_grad():
+        assert float(y) == 6
+    assert (max(y, Value(1)), y >= 6, Value(1) < y, f"{y:.1f}") == (y, True, True, "6.0")

@@ -16,7 +16,7 @@ from pocketautograd.compiler.frontend.graph import Node
 from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.modes import no_grad
-from pocketautograd.tensor import Tensor
+from pocketautograd.tensor import Tensor, as_tensor
 
 OPSET = 15  # the newest that Unity Sentis 1.x takes
 _BATCHES = (3, 5)
@@ -180,7 +180,7 @@ class _Printer:
             return self.names[node.params["variable"].slot]
         else:
             sides = (self.tensors, node), (self.other_tensors, self.twins[node])
-            arrays = [np.asarray(tensors[x.params["variable"].slot]) for tensors, x in sides]
+            arrays = [as_tensor(tensors[x.params["variable"].slot]).numpy() for tensors, x in sides]
         if not np.array_equal(arrays[0], arrays[1], equal_nan=True):
             raise Unprintable("constant", ", whose value depends on the batch size,")
         return self.constant(arrays[0], node.dtype)

@@ -65,8 +65,7 @@ class Traced:
         def result(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
-            tracked = leaf.requires_grad and (leaf._origin is None or leaf._origin.output is not None)
-            return Output(self.tracer.output(leaf).slot, leaf._weak, tracked)
+            return Output(self.tracer.output(leaf).slot, leaf._weak, leaf._differentiable)
 
         with self.tracer.active():
             args, kwargs = map_leaves(stand_in, arguments)
