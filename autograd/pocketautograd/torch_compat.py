@@ -153,8 +153,8 @@ class TorchCompat:
         return self
 
     def zero_(self: Tensor) -> Tensor:
-        """`assign(0)`."""
-        return self.assign(0)
+        """`x[...] = 0`."""
+        return self.copy_(0)
 
     # Dtypes. These come last, since they hide the built-in names from the rest of the class.
 

@@ -140,3 +140,10 @@ def test_writing_through_a_slice_is_refused_rather_than_lost():
     row = x[1].clone()
     row[0] = 9
     assert (x.tolist(), row.tolist()) == ([[2, 3], [3, 4]], [9, 4])
+
+
+def test_zeroing_a_slice_is_refused_rather_than_lost():
+    x = Tensor([[1.0, 2.0], [3.0, 4.0]])
+    with pytest.raises(RuntimeError, match="a slice is a copy"):
+        x[0].zero_()
+    assert x.zero_().tolist() == [[0, 0], [0, 0]]
