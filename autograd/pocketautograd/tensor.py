@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -352,6 +352,20 @@ class Setting(Tensor):
 
 class Borrowed(Tensor):
     """A gradient still in a compiled program's buffer; it is copied out when first read."""
+
+
+class Discarded(Borrowed):
+    """Stands for a gradient that a compiled loop or branch didn't keep, so that nobody takes it for None."""
+
+    @property
+    def _data(self) -> NoReturn:  # type: ignore[override]
+        raise RuntimeError(
+            "this gradient was made in the body of a compiled loop() or when(), and doesn't outlive it; "
+            "use it in the body, and call zero_grad() before the next backward()"
+        )
+
+    def __init__(self) -> None:
+        pass
 
 
 def as_tensor(value: Any) -> Tensor:

@@ -387,6 +387,42 @@ def test_no_gradient_crosses_an_edge_in_silence():
         jit(lambda: w.sum().backward()).bind()
 
 
+@pytest.mark.parametrize("repeat", [lambda body: loop(2, lambda i: body()), lambda body: when(Tensor(True), body)])
+def test_a_gradient_left_in_a_compiled_body_is_not_taken_for_none(repeat):
+    w, passed = parameter(2.0), parameter(3.0)
+    optimizer = optim.SGD([w], lr=0.25)
+
+    def differentiate(x):
+        w.grad = x.grad = None
+        (w * x).sum().backward()
+
+    compiled = jit(lambda x: repeat(lambda: differentiate(x)))
+    compiled(passed)
+    compiled(passed)
+    for use in (lambda: passed.grad, optimizer.step, jit(optimizer.step), w.sum().backward):
+        with pytest.raises(RuntimeError, match="doesn't outlive"):
+            use()
+    optimizer.zero_grad()
+    w.sum().backward()
+    optimizer.step()
+    assert w.item() == 1.75
+
+
+def test_a_program_refuses_half_a_training_step():
+    w = parameter(2.0)
+    optimizer = optim.SGD([w], lr=0.25)
+
+    def differentiate():
+        optimizer.zero_grad()
+        (w * w).sum().backward()
+
+    for half in (differentiate, optimizer.step):
+        with pytest.raises(RuntimeError, match="both backward"):
+            jit(half).bind()
+    jit(lambda: (differentiate(), optimizer.step())[1]).bind()()
+    assert w.item() == 1
+
+
 @both
 def test_containers_go_in_and_out():
     class Pair(NamedTuple):

@@ -229,11 +229,18 @@ class Gradients:
         self._scopes: list[dict[Tensor, Tensor | None]] = [{}]
         self._inherited: list[set[Tensor]] = [set()]
         self._lost: set[Tensor] = set()
+        self._made = self._used = False  # whether any gradient was
+        self.discarded: list[Tensor] = []
         self.inputs: dict[Tensor, Variable | None] = {}
         self.outputs: dict[Tensor, Variable | None] = {}
 
     def read(self, tensor: Tensor) -> Tensor | None:
         """What `tensor.grad` is at this point of the program."""
+        gradient = self._find(tensor)
+        self._used |= gradient is not None
+        return gradient
+
+    def _find(self, tensor: Tensor) -> Tensor | None:
         if tensor in self._scopes[-1]:
             return self._scopes[-1][tensor]
         if tensor in self._lost:
@@ -253,6 +260,7 @@ class Gradients:
     def write(self, tensor: Tensor, gradient: Tensor | None) -> None:
         """Set `tensor.grad`."""
         self._scopes[-1][tensor], self._tracer.differentiates = gradient, True
+        self._made |= gradient is not None
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -277,8 +285,18 @@ class Gradients:
         if not self._kept:
             if any(self._scopes[0].get(tensor) is not None for tensor in self._inherited[0]):
                 raise RuntimeError("gradients don't carry over between bound calls; call zero_grad() before backward()")
+            if not self._used and (self._made or self._inherited[0]):
+                raise RuntimeError(
+                    "no gradient goes into or out of a Program; put both backward() and the optimiser's step() "
+                    "inside it, or use jit"
+                )
             return
-        for tensor, gradient in {**dict.fromkeys(self._lost), **self._scopes[0]}.items():
-            data = tensor._data
-            if isinstance(data, np.ndarray) or (isinstance(data, Variable) and data.role == "argument"):
+        for tensor, gradient in self._scopes[0].items():
+            if _is_callers(tensor):
                 self.outputs[tensor] = None if gradient is None else self._tracer.output(gradient)
+        self.discarded = [tensor for tensor in self._lost if tensor not in self._scopes[0] and _is_callers(tensor)]
+
+
+def _is_callers(tensor: Tensor) -> bool:
+    data = tensor._data
+    return isinstance(data, np.ndarray) or (isinstance(data, Variable) and data.role == "argument")

@@ -14,10 +14,11 @@ from pocketautograd.compiler.frontend.traced import FLOATS, Output, Traced, cut_
 from pocketautograd.compiler.runtime.executable import Executable
 from pocketautograd.memory import address
 from pocketautograd.modes import tick
-from pocketautograd.tensor import Borrowed, Tensor
+from pocketautograd.tensor import Borrowed, Discarded, Tensor
 from pocketautograd.tree import map_leaves
 
 _STATIC = (int, str, np.integer, np.bool_, range, np.dtype)  # part of the signature, by value
+_DISCARDED = Discarded()
 
 
 def signature(leaves: list[Any], captured: Container[int]) -> list[Any]:
@@ -74,6 +75,7 @@ class Compiled:
             (who, room) for who, room in given if isinstance(who, int) or isinstance(who._data, np.ndarray)
         ]
         self._gradients_out = [(places.get(t, t), buffer(variable)) for t, variable in gradients.outputs.items()]
+        self._gradients_out += [(places.get(t, t), _DISCARDED) for t in gradients.discarded]
 
     def fits(self, leaves: list[Any]) -> bool:
         """Whether the same tensors have gradients so far as when it was traced."""
@@ -104,7 +106,7 @@ class Compiled:
             self._run()
             for who, room in self._gradients_out:
                 if isinstance(who, int):
-                    leaves[who]._grad = None if room is None else room.detach()
+                    leaves[who]._grad = room if room is None or room is _DISCARDED else room.detach()
                 else:
                     who._grad = room
             return map_leaves(result, self._results)
