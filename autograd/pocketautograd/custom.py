@@ -110,7 +110,9 @@ class Function:
     """
 
     forward: Callable[..., Any]
+    """Yours to write, as a static method: from `ctx` and the arguments to a tensor, or a tuple of them."""
     backward: Callable[..., Any]
+    """Yours to write, as a static method: from `ctx` and each output's gradient to each argument's, or None."""
 
     def __init__(self) -> None:
         raise TypeError(f"call {type(self).__name__}.apply(...), without making an instance")

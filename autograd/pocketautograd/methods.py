@@ -1,13 +1,14 @@
 """The operators and mathematical methods of `Tensor`, composed from the primitives."""
 
-# A mixin's `self` is a Tensor, which mypy calls a "misc" error.
-# mypy: disable-error-code="misc"
+# A mixin's `self` is a Tensor, which mypy calls a "misc" error. `_from_table` supplies the missing bodies.
+# mypy: disable-error-code="misc, empty-body"
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -23,6 +24,7 @@ from pocketautograd.torch_compat import torch_keywords, unlike_torch
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
+F = TypeVar("F", bound=Callable[..., Any])
 Unary: TypeAlias = "Callable[[Any], Tensor]"
 Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
@@ -47,7 +49,6 @@ def _unary(name: str, widen: dict[str, Any]) -> Unary:
         kind = self._data.dtype.kind
         return (self.astype(widen[kind]) if kind in widen else self)._apply(primitive)
 
-    method.__name__, method.__qualname__, method.__doc__ = name, f"Methods.{name}", f"{name} of each element."
     return method
 
 
@@ -67,8 +68,17 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
             a, b = a.astype(dtype), b.astype(dtype)
         return b._apply(primitive, a) if swap else a._apply(primitive, b)
 
-    method.__name__, method.__doc__ = name, f"{name} of each pair of elements, with broadcasting."
     return method
+
+
+def _from_table(widen: dict[str, Any] | None = None) -> Callable[[F], F]:
+    """The method that applies the primitive of this name: to one tensor, or with nothing to `widen`, to two."""
+
+    def implement(declared: F) -> F:
+        name = declared.__name__
+        return cast(F, wraps(declared)(_binary(name) if widen is None else _unary(name, widen)))
+
+    return implement
 
 
 def _in_place(method: Binary) -> Binary:
@@ -98,13 +108,7 @@ class Methods:
     __iand__, __ior__, __ixor__ = _in_place(__and__), _in_place(__or__), _in_place(__xor__)
     __ilshift__, __irshift__ = _in_place(__lshift__), _in_place(__rshift__)
     __neg__, __invert__ = _unary("neg", _NUMERIC), _unary("invert", {})
-    __abs__ = abs = _unary("abs", _NUMERIC)
-    maximum, minimum = _binary("maximum"), _binary("minimum")
-    relu = _unary("relu", _NUMERIC)
-    exp, log, log1p = _unary("exp", _FLOATING), _unary("log", _FLOATING), _unary("log1p", _FLOATING)
-    sin, cos, tan = _unary("sin", _FLOATING), _unary("cos", _FLOATING), _unary("tan", _FLOATING)
-    tanh, sigmoid = _unary("tanh", _FLOATING), _unary("sigmoid", _FLOATING)
-    sqrt, floor = _unary("sqrt", _FLOATING), _unary("floor", _FLOATING)
+    __abs__ = _unary("abs", _NUMERIC)
     _power = _binary("pow")
 
     def __pow__(self: Tensor, exponent: Any) -> Tensor:
@@ -150,6 +154,62 @@ class Methods:
 
     # Elementwise
 
+    @_from_table()
+    def maximum(self, other: Any) -> Tensor:
+        """The larger of each pair, with broadcasting. NaN wins, and ties share the gradient."""
+
+    @_from_table()
+    def minimum(self, other: Any) -> Tensor:
+        """The smaller of each pair, with broadcasting. NaN wins, and ties share the gradient."""
+
+    @_from_table(_NUMERIC)
+    def abs(self) -> Tensor:
+        """The distance from 0. At 0 its gradient is 0."""
+
+    @_from_table(_NUMERIC)
+    def relu(self) -> Tensor:
+        """`max(x, 0)`. At 0 its gradient is 0."""
+
+    @_from_table(_FLOATING)
+    def sigmoid(self) -> Tensor:
+        """`1 / (1 + exp(-x))`, from 0 to 1."""
+
+    @_from_table(_FLOATING)
+    def tanh(self) -> Tensor:
+        """The hyperbolic tangent, from −1 to 1."""
+
+    @_from_table(_FLOATING)
+    def exp(self) -> Tensor:
+        """`e ** x`."""
+
+    @_from_table(_FLOATING)
+    def log(self) -> Tensor:
+        """The natural logarithm: −infinity at 0, and NaN below."""
+
+    @_from_table(_FLOATING)
+    def sqrt(self) -> Tensor:
+        """The square root: NaN below 0."""
+
+    @_from_table(_FLOATING)
+    def sin(self) -> Tensor:
+        """The sine of an angle in radians."""
+
+    @_from_table(_FLOATING)
+    def cos(self) -> Tensor:
+        """The cosine of an angle in radians."""
+
+    @_from_table(_FLOATING)
+    def tan(self) -> Tensor:
+        """The tangent of an angle in radians."""
+
+    @_from_table(_FLOATING)
+    def log1p(self) -> Tensor:
+        """`log(1 + x)`, which stays accurate near 0."""
+
+    @_from_table(_FLOATING)
+    def floor(self) -> Tensor:
+        """The largest whole number that isn't above it, as a float. Its gradient is 0."""
+
     def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
         """The values in another dtype. Floats round toward zero on their way to integers."""
         dtype = dtypes.checked(dtype)
@@ -173,6 +233,7 @@ class Methods:
         return x if high is None else (x > high)._select(high, x)
 
     clamp = clip
+    """`clip`, by PyTorch's name."""
 
     def leaky_relu(self: Tensor, negative_slope: float = 0.01) -> Tensor:
         """`x` where it is positive, `negative_slope * x` elsewhere."""
@@ -306,7 +367,7 @@ class Methods:
         return self if self._data.shape == shape else self._apply(primitives.RESHAPE, shape=shape)
 
     def transpose(self: Tensor, *axes: int | Sequence[int]) -> Tensor:
-        """The axes in the given order, or reversed. Two axes of a larger tensor are swapped, as in PyTorch."""
+        """The axes in the given order, or reversed. Two separate arguments are swapped, as in PyTorch."""
         order = list(normalize_axis_tuple(shapes.sizes(axes), self.ndim)) if axes else list(range(self.ndim))[::-1]
         if len(axes) == 2 and self.ndim >= 2:
             swap = {order[0]: order[1], order[1]: order[0]}

@@ -34,6 +34,7 @@ class Generator(Stateful):
 
     def __init__(self, seed: int | None = None, stream: int = 0) -> None:
         self.state = Tensor(np.uint64(0))
+        """The position in the stream, a uint64 scalar."""
         self.seed(seed, stream)
 
     def seed(self, seed: int | None = None, stream: int = 0) -> None:

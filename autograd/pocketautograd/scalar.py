@@ -43,8 +43,11 @@ class Neuron(Module):
             raise ValueError(f"a neuron needs at least 1 input; got {inputs}")
         bound = (3 / inputs) ** 0.5  # keeps the sum's variance that of one input
         self.w = [Value(weight) for weight in source(seed).uniform(-bound, bound, inputs)]
+        """A weight for each input."""
         self.b = Value(0.0)
+        """The bias."""
         self.activation = activation if nonlin else "linear"
+        """One of "relu", "leaky_relu", "tanh", "sigmoid" or "linear"."""
 
     def __call__(self, x: Inputs) -> Value:
         if len(x) != len(self.w):
@@ -55,6 +58,7 @@ class Neuron(Module):
         return ACTIVATIONS[self.activation](total)
 
     def parameters(self) -> list[Value]:
+        """The weights, then the bias."""
         return [*self.w, self.b]
 
     def __repr__(self) -> str:
@@ -71,6 +75,7 @@ class Layer(Module):
             raise ValueError(f"a layer needs at least 1 neuron; got {outputs}")
         rng = source(seed)
         self.neurons = [Neuron(inputs, activation, nonlin=nonlin, seed=rng) for _ in range(outputs)]
+        """One for each output."""
 
     def __call__(self, x: Inputs | Value) -> Any:
         values = _values(x)
@@ -78,6 +83,7 @@ class Layer(Module):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def parameters(self) -> list[Value]:
+        """Those of each neuron in turn."""
         return [parameter for neuron in self.neurons for parameter in neuron.parameters()]
 
     def __repr__(self) -> str:
@@ -93,6 +99,7 @@ class MLP(Module):
             Layer(n, m, activation, nonlin=depth < len(sizes), seed=rng)
             for depth, (n, m) in enumerate(pairwise([inputs, *sizes]), start=1)
         ]
+        """A `Layer` for each of `sizes`."""
 
     def __call__(self, x: Inputs | Value) -> Any:
         for layer in self.layers:
@@ -100,6 +107,7 @@ class MLP(Module):
         return x
 
     def parameters(self) -> list[Value]:
+        """Those of each layer in turn."""
         return [parameter for layer in self.layers for parameter in layer.parameters()]
 
     def __repr__(self) -> str:
@@ -111,9 +119,11 @@ class SGD(Module):
 
     def __init__(self, parameters: Iterable[Value], lr: float = 0.05, momentum: float = 0.0) -> None:
         self.velocities = dict.fromkeys(parameters, 0.0)
+        """The running sum of gradients, by parameter."""
         self.lr, self.momentum = lr, momentum
 
     def parameters(self) -> list[Value]:
+        """The values that it changes, each once."""
         return list(self.velocities)
 
     def step(self) -> None:

@@ -35,9 +35,11 @@ class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
 
     _data: Any  # a NumPy array, or while tracing a node or variable of the trace
     requires_grad = False
+    """Whether gradients are recorded for it."""
     _origin: Operation | None = None
     _grad: Tensor | None = None
-    label = ""  # its name in print_graph
+    label = ""
+    """Its name in `print_graph`."""
     _hooks: tuple[Hook, ...] = ()
     _weak = False  # a float64 scalar that promotes as a Python float does
     _part = False  # a slice, which in NumPy would be a view
@@ -146,14 +148,17 @@ class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._data.shape  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of its elements."""
         return self._data.dtype  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._data.shape)
 
     @property
@@ -358,7 +363,7 @@ class Discarded(Borrowed):
     """Stands for a gradient that a compiled loop or branch didn't keep, so that nobody takes it for None."""
 
     @property
-    def _data(self) -> NoReturn:  # type: ignore[override]
+    def _data(self) -> NoReturn:
         raise RuntimeError(
             "this gradient was made in the body of a compiled loop() or when(), and doesn't outlive it; "
             "use it in the body, and call zero_grad() before the next backward()"

@@ -60,7 +60,13 @@ class TorchCompat:
         """A copy that gradients flow through."""
         return self.reshape(self.shape)
 
-    copy = contiguous = __pos__ = clone
+    __pos__ = clone
+
+    copy = clone
+    """`clone`, by NumPy's name."""
+
+    contiguous = clone
+    """`clone`: the layout in memory is the engine's concern."""
 
     def __round__(self: Tensor, digits: int | None = None) -> Any:
         return round(self.item(), digits)

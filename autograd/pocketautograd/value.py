@@ -1,18 +1,23 @@
 """`Value`: backpropagation over single numbers. The derivatives are the tensors' own, in `elementwise.py`."""
 
+# mypy: disable-error-code="empty-body"
+
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import wraps
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, TypeVar, cast
 
 import numpy as np
 
 from pocketautograd.callers import refusal
 from pocketautograd.elementwise import ELEMENTWISE
 from pocketautograd.modes import modes, tick
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _new = object.__new__
 _RULES = {op: entry.rules for op, entry in ELEMENTWISE.items()}
@@ -54,6 +59,8 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
     def method(a: Value, b: Any) -> Value:
         if not isinstance(b, Value):
             if not isinstance(b, (float, int, Real)):
+                if op in ("maximum", "minimum"):  # Python raises for an operator, but not for a method
+                    raise TypeError(f"{op} takes a Value or a number, not a {type(b).__name__}")
                 return NotImplemented  # type: ignore[no-any-return]
             b = Constant(b)
         if swap:
@@ -73,6 +80,12 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
     return method
 
 
+def _from_table(declared: F) -> F:
+    """The method that computes the operation of this name in `ELEMENTWISE`."""
+    op = declared.__name__
+    return cast(F, wraps(declared)(_unary(op) if len(_RULES[op]) == 1 else _binary(op)))
+
+
 class Value:
     """A number, `data`, that remembers how it was computed: by the operation `op`, from its `parents`."""
 
@@ -83,7 +96,16 @@ class Value:
     _x: float  # their data when this value was computed
     _y: float
     _time: int
-    place: str  # the user's line, noted under detect_anomaly
+    place: str
+    """Under `detect_anomaly`, the line of your code that computed it."""
+    data: float
+    """The number."""
+    grad: float
+    """The derivative, by this value, of the result that `backward` was called on."""
+    label: str
+    """Its name in `print_graph`."""
+    op: str
+    """The operation that computed it, such as "add"; empty for a leaf."""
 
     def __init__(self, data: SupportsFloat, label: str = "") -> None:
         self.data = float(data)
@@ -106,11 +128,55 @@ class Value:
     __mul__, __rmul__ = _binary("mul"), _binary("mul", swap=True)
     __truediv__, __rtruediv__ = _binary("div"), _binary("div", swap=True)
     __pow__, __rpow__ = _binary("pow"), _binary("pow", swap=True)
-    __neg__, __abs__, abs = _unary("neg"), _unary("abs"), _unary("abs")
-    maximum, minimum = _binary("maximum"), _binary("minimum")
-    relu, sigmoid, tanh = _unary("relu"), _unary("sigmoid"), _unary("tanh")
-    exp, log, sqrt = _unary("exp"), _unary("log"), _unary("sqrt")
-    sin, cos, tan = _unary("sin"), _unary("cos"), _unary("tan")
+    __neg__, __abs__ = _unary("neg"), _unary("abs")
+
+    @_from_table
+    def maximum(self, other: Value | float, /) -> Value:
+        """The larger of the two. In a tie they share the gradient."""
+
+    @_from_table
+    def minimum(self, other: Value | float, /) -> Value:
+        """The smaller of the two. In a tie they share the gradient."""
+
+    @_from_table
+    def abs(self) -> Value:
+        """The distance from 0. At 0 its gradient is 0."""
+
+    @_from_table
+    def relu(self) -> Value:
+        """`max(x, 0)`. At 0 its gradient is 0."""
+
+    @_from_table
+    def sigmoid(self) -> Value:
+        """`1 / (1 + exp(-x))`, from 0 to 1."""
+
+    @_from_table
+    def tanh(self) -> Value:
+        """The hyperbolic tangent, from −1 to 1."""
+
+    @_from_table
+    def exp(self) -> Value:
+        """`e ** x`."""
+
+    @_from_table
+    def log(self) -> Value:
+        """The natural logarithm: −infinity at 0, and NaN below."""
+
+    @_from_table
+    def sqrt(self) -> Value:
+        """The square root: NaN below 0."""
+
+    @_from_table
+    def sin(self) -> Value:
+        """The sine of an angle in radians."""
+
+    @_from_table
+    def cos(self) -> Value:
+        """The cosine of an angle in radians."""
+
+    @_from_table
+    def tan(self) -> Value:
+        """The tangent of an angle in radians."""
 
     def leaky_relu(self, negative_slope: float = 0.01) -> Value:
         """The value if it is positive, or else `negative_slope` times it."""

@@ -16,6 +16,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
     """One copy of a simulator as a Gymnasium environment. A mask arrives as `info["action_mask"]`."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
+    """The render modes, and the world's steps a second."""
 
     def __init__(self, simulator: Simulator, render_mode: str | None = None) -> None:
         self.simulator, self.render_mode = simulator, render_mode
@@ -23,13 +24,16 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         self.metadata = {**self.metadata, "render_fps": simulator.render_fps}
         self._copies = _for_one_player(simulator, 1, render_mode, self.metadata["render_modes"])
         self.runner = self._copies.runner
+        """The `Runner` that holds the state."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode, and return its first observation and info. It takes no `options`."""
         super().reset(seed=None if seed is None else int(seed))
         self._copies.reset(self.np_random, options or {})
         return self._show()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Return the next observation, the reward, terminated, truncated and info."""
         arrays = self._copies.arrays
         arrays["ended"][0] = False
         self._copies.step(action, ())
@@ -41,9 +45,11 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         return None if self.runner.live_mask is None else np.array(self.runner.live_mask.data[0])
 
     def render(self) -> Any:
+        """With "rgb_array", return the picture, (height, width, 3) uint8. With "human", show it."""
         return self._copies.render()
 
     def close(self) -> None:
+        """Leave the window, if it has one."""
         self._copies.close()
 
     def _show(self) -> tuple[Any, dict[str, Any]]:
@@ -59,6 +65,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
     """`num_envs` copies of a simulator, stepped in one native call, in any of Gymnasium's autoreset modes."""
 
     metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    """The render modes, the autoreset mode, and the world's steps a second."""
 
     def __init__(
         self,
@@ -71,7 +78,9 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         self.num_envs, self.autoreset_mode = whole("num_envs", num_envs, 1), AutoresetMode(autoreset_mode)
         self.single_observation_space, self.single_action_space = simulator.observation_space, simulator.action_space
         self.observation_space = batch_space(simulator.observation_space, self.num_envs)
+        """The world's, with a first axis of `num_envs`."""
         self.action_space = batch_space(simulator.action_space, self.num_envs)
+        """The world's, with a first axis of `num_envs`."""
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode, "render_fps": simulator.render_fps}
         self._copies = _for_one_player(simulator, self.num_envs, render_mode, self.metadata["render_modes"])
         self.runner, self._everywhere = self._copies.runner, np.ones(self.num_envs, bool)
@@ -87,6 +96,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         return self._copies.seen(slice(None)), self._info(self._everywhere)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Return the observations, rewards, terminations, truncations and infos, each (num_envs, ...)."""
         arrays, final = self._copies.arrays, {}
         if self.autoreset_mode is AutoresetMode.DISABLED and arrays["ended"].any():
             raise gymnasium.error.ResetNeeded(
@@ -113,6 +123,7 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, reward, flags[0].copy(), flags[1].copy(), self._info(self._everywhere) | final
 
     def render(self) -> tuple[Any, ...] | None:
+        """With "rgb_array", return each copy's picture, (height, width, 3) uint8."""
         viewer = self._copies.viewer
         return viewer and tuple(viewer.show(self.runner.snapshot(copy)) for copy in range(self.num_envs))
 

@@ -31,6 +31,7 @@ class Step(NamedTuple):
     mask: Tensor | None
     """(n, actions) bool: the actions that are legal after `obs`; None if the world has no masks."""
     info: dict[str, Tensor]
+    """The world's `info`, each (n, ...)."""
     returns: Tensor
     """(n,) float64: the episode's reward so far, this step included."""
     lengths: Tensor
@@ -53,20 +54,28 @@ class Runner(Stateful):
         if n < 1:
             raise ValueError(f"A runner needs at least one copy of the world, not {n}.")
         self.simulator = simulator
+        """The world."""
         self.n = n
+        """The number of copies."""
         self.rng = Generator(seed, stream)
+        """The source of all the world's random numbers."""
         self._stream = stream
         first = simulator.reset(self.rng, n)
         self.state: State = {name: _variable(value) for name, value in first.items()}
+        """The world's named tensors, each (n, ...)."""
         self.live_obs = map_leaves(_variable, self._observe(first))
+        """The tensors behind `obs`."""
         mask = simulator.mask(_copied(first))
         if isinstance(mask, dict | tuple):
             raise TypeError(f"{type(simulator).__name__}.mask must return one tensor, with all the flags end to end.")
         self.live_mask = None if mask is None else _variable(mask)
+        """The tensor behind `mask`, or None."""
         self.returns = zeros((n, *seat_axis(simulator)), np.float64)
-        # The axes that come before an action's own.
+        """(n,) float64, or (n, seats): each episode's reward so far."""
         self.action_axes = (n,) if simulator.turn(_copied(first)) is not None else self.returns.shape
+        """The axes before an action's own: (n,), or (n, seats) if the seats move at once."""
         self.lengths = zeros((n,), np.int64)
+        """(n,) int64: each episode's steps so far."""
 
     @property
     def obs(self) -> Any:
@@ -163,6 +172,7 @@ class Runner(Stateful):
         return {name: np.array(value.data[copy]) for name, value in self.state.items()}
 
     def members(self) -> dict[str, Any]:
+        """All that is needed to resume, by name."""
         totals = {"returns": self.returns, "lengths": self.lengths}
         return {"state": self.state, "obs": self.live_obs, **totals, "rng": self.rng.state, "mask": self.live_mask}
 

@@ -147,3 +147,9 @@ def test_a_value_does_not_lose_its_gradient_by_turning_into_a_float(convert):
     with no_grad():
         assert float(y) == 6
     assert (max(y, Value(1)), y >= 6, Value(1) < y, f"{y:.1f}") == (y, True, True, "6.0")
+
+
+def test_the_maximum_of_a_value_and_no_number_is_an_error():
+    assert (Value(1).maximum(2).data, Value(1).minimum(Value(2)).data) == (2, 1)
+    with pytest.raises(TypeError, match="not a list"):
+        Value(1).maximum([2])

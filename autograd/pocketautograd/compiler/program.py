@@ -20,7 +20,8 @@ class Program:
     and objects that hold all its changing Python state, where that is less than the function itself can reach.
     """
 
-    solo_seconds = 0.0  # that its calls take in all before they use threads, whose schedule takes time to make
+    solo_seconds = 0.0
+    """Seconds that its calls take in all before they use threads, whose schedule takes time to make."""
 
     def __init__(self, function: Callable[..., Any], watch: Sequence[Any] | None = None, /, **buffers: Tensor) -> None:
         self._function, self.buffers = function, buffers

@@ -35,11 +35,15 @@ class Conv2d(Module):
         if padding == "same" and self.stride != (1, 1):
             raise ValueError(f"padding='same' needs a stride of 1, not {stride}")
         self.padding = "same" if padding == "same" else _pair("padding", 0 if padding == "valid" else padding, 0)
+        """Rows and columns of zeros on each side, or "same"."""
         weight, offset = uniform(source(seed), in_channels * math.prod(self.kernel_size), out_channels)
         self.weight = Parameter(np.ascontiguousarray(weight.T, dtype).reshape(out_channels, -1, *self.kernel_size))
+        """[out_channels, in_channels, kernel height, kernel width]."""
         self.bias = Parameter(offset.astype(dtype)) if bias else None
+        """[out_channels], or None."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """From [n, in_channels, height, width] to [n, out_channels, rows, columns]; n may be left out."""
         if x.ndim not in (3, 4) or x.shape[-3] != self.weight.shape[1]:
             raise ValueError(f"{self!r} needs [n, {self.weight.shape[1]}, height, width], not {list(x.shape)}")
         if x.ndim == 3:
@@ -65,10 +69,11 @@ class _Pool(Module):
     ) -> None:
         self.kernel_size, self.padding = _pair("kernel_size", kernel_size), _pair("padding", padding, 0)
         self.stride = self.kernel_size if stride is None else _pair("stride", stride)
+        """Rows and columns from one window to the next."""
         if any(2 * margin > size for margin, size in zip(self.padding, self.kernel_size, strict=True)):
             raise ValueError(f"the padding {padding} is more than half of the kernel_size {kernel_size}")
 
-    def windows(self, x: Tensor, fill: float) -> Tensor:
+    def _windows(self, x: Tensor, fill: float) -> Tensor:
         """[n, rows, kernel height, columns, kernel width, channels], with `fill` as the padding."""
         if x.ndim not in (3, 4) or x.dtype.kind != "f":
             raise ValueError(f"{self!r} needs floats [n, channels, height, width], not {x.dtype} {list(x.shape)}")
@@ -94,7 +99,8 @@ class MaxPool2d(_Pool):
     """The largest value in each window. Of equal ones, the first gets the gradient."""
 
     def forward(self, x: Tensor) -> Tensor:
-        windows, (height, width) = self.windows(x, -math.inf), self.kernel_size
+        """From [n, channels, height, width] to [n, channels, rows, columns]; n may be left out."""
+        windows, (height, width) = self._windows(x, -math.inf), self.kernel_size
         places = arange(height * width, dtype=np.float32).reshape(height, 1, width, 1)
         values = windows.detach()
         beaten = (values != values.max((2, 4), keepdims=True)) & (values == values)
@@ -106,7 +112,8 @@ class AvgPool2d(_Pool):
     """The mean of each window, in which padding counts as zeros."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return _channels_first(self.windows(x, 0).mean((2, 4)), x)
+        """From [n, channels, height, width] to [n, channels, rows, columns]; n may be left out."""
+        return _channels_first(self._windows(x, 0).mean((2, 4)), x)
 
 
 def _channels_first(y: Tensor, like: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": Tensor.sigmoid,
     "softplus": Tensor.softplus,
 }
+"""The activations that `MLP` takes by name."""
 
 
 class Linear(Module):
@@ -49,9 +50,12 @@ class Linear(Module):
         require_sizes(inputs=inputs, outputs=outputs)
         weight, offset = _choose("init", init, SCHEMES)(source(seed), inputs, outputs)
         self.weight = (SparseParameter if sparse else Parameter)(np.ascontiguousarray(gain * weight, dtype))
+        """[inputs, outputs]."""
         self.bias = Parameter(np.asarray(gain * offset, dtype)) if bias else None
+        """[outputs], or None."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """From [..., inputs] to [..., outputs]."""
         y = product(x, self.weight)
         return y if self.bias is None else y + self.bias
 
@@ -65,10 +69,14 @@ class LayerNorm(Module):
     def __init__(self, size: int, eps: float = 1e-5, *, dtype: DTypeLike = np.float32) -> None:
         require_sizes(size=size)
         self.weight = Parameter(np.ones(size, dtype))
+        """The scale, [size]."""
         self.bias = Parameter(np.zeros(size, dtype))
+        """The offset, [size]."""
         self.eps = eps
+        """Added to the variance, so that it is never 0."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """From [..., size] to the same shape."""
         if x.shape[-1:] != self.weight.shape:
             raise ValueError(f"{self!r} needs a last axis of {self.weight.size}, but the input has shape {x.shape}")
         centred = x - x.mean(axis=-1, keepdims=True)
@@ -90,8 +98,10 @@ class Embedding(Module):
     ) -> None:
         require_sizes(count=count, size=size)
         self.weight = (SparseParameter if sparse else Parameter)(source(seed).normal(size=(count, size)).astype(dtype))
+        """[count, size]."""
 
     def forward(self, index: Tensor) -> Tensor:
+        """From integers [...] to their vectors [..., size]."""
         if (rows := as_tensor(index)).dtype.kind not in "iu":
             raise TypeError(f"{self!r} takes integers, not {rows.dtype}")
         rows, count = rows.astype(np.int64), len(self.weight)
@@ -110,8 +120,10 @@ class Sequential(Module):
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(f"write Sequential(nn.Linear(2, 3), nn.ReLU(), ...); {layer!r} isn't a layer")
         self.layers = list(layers)
+        """The modules and functions, in order."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Pass `x` through each layer in turn."""
         for layer in self.layers:
             x = layer(x)
         return x
@@ -159,8 +171,11 @@ class MLP(Module):
             Linear(n, m, seed=rng, init=init, gain=gains[i], sparse=sparse and not i, dtype=dtype)
             for i, (n, m) in enumerate(pairwise([inputs, *sizes]))
         ]
+        """A `Linear` for each of `sizes`."""
         self.norms = [LayerNorm(size, dtype=dtype) for size in sizes[:-1]] if layer_norm else []
+        """With `layer_norm`, a `LayerNorm` for each hidden layer."""
         self.activation = activation if callable(activation) else _choose("activation", activation, ACTIVATIONS)
+        """The function that follows each hidden layer."""
 
     def activations(self, x: Tensor) -> list[Tensor]:
         """What each layer puts out for `x`: the hidden layers after their activation, then the result."""
@@ -171,6 +186,7 @@ class MLP(Module):
         return [*outputs, self.layers[-1](x)]
 
     def forward(self, x: Tensor) -> Tensor:
+        """From [..., inputs] to [..., sizes[-1]]."""
         return self.activations(x)[-1]
 
     def __repr__(self) -> str:
@@ -186,6 +202,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Tensor) -> Tensor:
+        """By default, from [n, ...] to [n, features]."""
         return x.flatten(self.start_dim, self.end_dim)
 
 
@@ -198,6 +215,7 @@ class Dropout(Module):
         self.p, self.rng = p, Generator(int(source(seed).integers(2**63)))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Any shape, which it keeps."""
         if not self.training or not self.p:
             return x
         return x * where(self.rng.uniform(x.shape) < self.p, 0, x._like(1 / (1 - self.p) if self.p < 1 else 0))
@@ -207,6 +225,7 @@ class ReLU(Module):
     """`x.relu()` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Any shape, which it keeps."""
         return x.relu()
 
 
@@ -215,8 +234,10 @@ class LeakyReLU(Module):
 
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = negative_slope
+        """The slope below 0."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Any shape, which it keeps."""
         return x.leaky_relu(self.negative_slope)
 
 
@@ -224,6 +245,7 @@ class Tanh(Module):
     """`x.tanh()` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Any shape, which it keeps."""
         return x.tanh()
 
 
@@ -231,6 +253,7 @@ class Sigmoid(Module):
     """`x.sigmoid()` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Any shape, which it keeps."""
         return x.sigmoid()
 
 

@@ -22,7 +22,8 @@ class SparseParameter(Parameter):
 class Module(Stateful):
     """Subclass it, keep tensors and other modules in attributes (or in lists and dicts there), and write `forward`."""
 
-    training: bool  # for a `forward` that differs between `train()` and `eval()`, as Dropout's does
+    training: bool
+    """For a `forward` that differs between `train()` and `eval()`, as Dropout's does."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)

@@ -36,6 +36,7 @@ class GRU(Module):
         require_sizes(input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.batch_first = batch_first
+        """Whether sequences are [n, time, ...] rather than [time, n, ...]."""
         rng, bound, rows = source(seed), hidden_size**-0.5, 3 * hidden_size
         for layer in range(num_layers):
             shapes = [(rows, hidden_size if layer else input_size), (rows, hidden_size), *[(rows,)] * 2 * bias]

@@ -32,6 +32,7 @@ class LambdaLR(Stateful):
         return [self.optimizer.lr.item()]
 
     def members(self) -> dict[str, Any]:
+        """The state to save: the starting rate and the steps so far."""
         return {"base_lr": self.base_lr, "steps": self.steps}
 
     def _rate(self, steps: Tensor) -> Tensor:
@@ -42,11 +43,13 @@ class _Chained(LambdaLR):
     """Scales the present rate by the change in `factor`. So schedules chain, and a rate set by hand stands."""
 
     eta_min = 0.0
+    """The rate at a `factor` of 0."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         super().__init__(optimizer, self.factor)
 
     def factor(self, steps: Tensor) -> Tensor:
+        """The multiple of the starting rate after so many `steps`."""
         raise NotImplementedError
 
     def _rate(self, steps: Tensor) -> Tensor:
@@ -82,9 +85,11 @@ class LinearLR(_Chained):
     ) -> None:
         self.start_factor, self.end_factor = start_factor, end_factor
         self.total_iters = _require_steps("total_iters", total_iters)
+        """The steps from `start_factor` to `end_factor`."""
         super().__init__(optimizer)
 
     def factor(self, steps: Tensor) -> Tensor:
+        """The multiple of the starting rate after so many `steps`."""
         return (steps / self.total_iters).clip(0, 1) * (self.end_factor - self.start_factor) + self.start_factor
 
 
@@ -96,6 +101,7 @@ class CosineAnnealingLR(_Chained):
         super().__init__(optimizer)
 
     def factor(self, steps: Tensor) -> Tensor:
+        """The share of the way from `eta_min` up to the starting rate, after so many `steps`."""
         return ((steps * math.pi / self.T_max).cos() + 1) / 2
 
 

@@ -19,9 +19,11 @@ class Optimizer(Stateful):
 
     def __init__(self, parameters: Iterable[Tensor], lr: float | Tensor) -> None:
         self.parameters = _distinct_leaves(parameters)
+        """The tensors that it changes, each once."""
         self._lr = Setting(0.0)
         self.lr = lr
-        self.initial_lr: float | None = None  # the rate when the first schedule took over
+        self.initial_lr: float | None = None
+        """The rate when the first schedule took over."""
 
     @property
     def lr(self) -> Tensor:
@@ -44,6 +46,7 @@ class Optimizer(Stateful):
         raise NotImplementedError
 
     def members(self) -> dict[str, Any]:
+        """The state to save: the learning rate."""
         return {"lr": self._lr}
 
 
@@ -61,11 +64,17 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(parameters, lr)
         self.momentum = _require_range("momentum", momentum, below=1)
+        """The share of its velocity that a parameter keeps at each step."""
         self.weight_decay = _require_range("weight_decay", weight_decay)
+        """The multiple of a parameter that is added to its gradient."""
         self.nesterov = nesterov
+        """Whether a step looks ahead along the velocity."""
         self.velocities = [zeros(p.shape, p.dtype) for p in self.parameters]
+        """One for each parameter, in its shape."""
 
     def step(self) -> None:
+        """Move each parameter that has a gradient by `lr` times that gradient, or its velocity."""
+
         def moved(direction: Any, weight: Any, velocity: Any = None) -> Sequence[Any]:
             if self.weight_decay:
                 direction = direction + self.weight_decay * weight
@@ -81,6 +90,7 @@ class SGD(Optimizer):
                 _update(moved, [parameter, velocity] if self.momentum else [parameter])
 
     def members(self) -> dict[str, Any]:
+        """The state to save: the learning rate and, with momentum, the velocities."""
         return super().members() | {"velocity": self.velocities if self.momentum else []}
 
 
@@ -99,13 +109,20 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(parameters, lr)
         self.betas = _require_range("betas[0]", betas[0], below=1), _require_range("betas[1]", betas[1], below=1)
+        """The shares of `means` and of `squares` that are kept at each step."""
         self.eps = _require_range("eps", eps)
+        """Added to the root of the mean square, so that it is never 0."""
         self.weight_decay = self.default_decay if weight_decay is None else _require_range("weight_decay", weight_decay)
+        """The strength of the pull toward 0."""
         self.means = [zeros_like(parameter) for parameter in self.parameters]
+        """The running mean of each parameter's gradient, in its shape."""
         self.squares = [zeros_like(parameter) for parameter in self.parameters]
-        self.steps = zeros(len(self.parameters), np.int64)  # each parameter's own, since it may miss some
+        """The running mean of that gradient's square."""
+        self.steps = zeros(len(self.parameters), np.int64)
+        """int64 [parameters]: the updates so far. Each has its own count, since it may miss some."""
 
     def step(self) -> None:
+        """Move each parameter that has a gradient by up to about `lr` in each element."""
         moving = [parameter.grad is not None for parameter in self.parameters]
         (beta1, beta2), decay, tracing = self.betas, self.weight_decay, is_tracing()
         lr: Any = self._lr if tracing else self._lr.item()
@@ -130,6 +147,7 @@ class Adam(Optimizer):
                 _update(moved, state)
 
     def members(self) -> dict[str, Any]:
+        """The state to save: the learning rate, the running means and the counts."""
         return super().members() | {"mean": self.means, "square": self.squares, "steps": self.steps}
 
 

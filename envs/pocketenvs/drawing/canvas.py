@@ -21,20 +21,27 @@ class Area(NamedTuple):
     """A rectangle in a canvas's units."""
 
     x: float
+    """The left edge."""
     y: float
+    """The top edge."""
     width: float
+    """From left to right."""
     height: float
+    """From top to bottom."""
 
     @property
     def right(self) -> float:
+        """The x of the right edge."""
         return self.x + self.width
 
     @property
     def bottom(self) -> float:
+        """The y of the bottom edge."""
         return self.y + self.height
 
     @property
     def centre(self) -> Point:
+        """The (x, y) of the middle."""
         return self.x + self.width / 2, self.y + self.height / 2
 
     def inset(self, across: float, down: float | None = None) -> "Area":
@@ -51,6 +58,7 @@ class Canvas:
     ) -> None:
         self.surface, self.scale, self.origin = surface, scale, origin
         self.area = area or Area(0, 0, surface.get_width() / scale, surface.get_height() / scale)
+        """The room to draw in, in this canvas's units."""
 
     def part(self, area: Area) -> "Canvas":
         """Return a canvas in the same units, with only `area` as its room."""

@@ -29,21 +29,30 @@ class CartPole(Simulator):
     """
 
     max_steps = 500
+    """Ten seconds."""
     render_fps = 50
+    """Real time: a step is 0.02 s."""
     interchangeable = True
+    """No copy depends on another."""
 
     def __init__(self, length: float = 0.5, gravity: float = 9.8) -> None:
         self.length = Setting(real("length", length, positive=True))
+        """Half the pole, in m."""
         self.gravity = Setting(real("gravity", gravity))
+        """In m/s²."""
         high = np.array([2 * TRACK, np.inf, 2 * TILT, np.inf], np.float32)
         self.observation_space = spaces.Box(-high, high, dtype=np.float32)
+        """Box (4,): m, m/s, rad and rad/s."""
         self.action_space = spaces.Discrete(2)
+        """Discrete(2): push left or right, with 10 N."""
 
     def reset(self, rng: Generator, n: int) -> State:
+        """`x`, `speed`, `angle` and `spin`, each (n,) and within ±0.05."""
         start = rng.uniform((len(VARIABLES), n), -0.05, 0.05).astype(np.float64)
         return {name: start[i] for i, name in enumerate(VARIABLES)}
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        """Push each cart for 0.02 s. `action` is (n,)."""
         x, speed, angle, spin = (state[name] for name in VARIABLES)
         sin, cos = angle.sin(), angle.cos()
         # The frictionless equations of Barto, Sutton and Anderson (1983).
@@ -58,4 +67,5 @@ class CartPole(Simulator):
         return state, ones(x.shape), (x.abs() > TRACK) | (angle.abs() > TILT)
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        """(n, 4)."""
         return stack([state[name] for name in VARIABLES], axis=1)

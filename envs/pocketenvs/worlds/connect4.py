@@ -36,21 +36,28 @@ class ConnectFour(Simulator):
     """
 
     seats = 2
+    """Two players."""
     render_fps = 3
+    """Moves a second on screen."""
     interchangeable = True
+    """No copy depends on another."""
 
     def __init__(self) -> None:
         self.observation_space = spaces.Box(0, 1, (ROWS, COLUMNS, 2), np.int8)
+        """Box (6, 7, 2) of 0 and 1."""
         self.action_space = spaces.Discrete(COLUMNS)
+        """Discrete(7): a column, from the left."""
 
     def reset(self, rng: Generator, n: int) -> State:
         """`board` is 0 where it is empty, and else 1 more than the seat whose stone is there."""
         return {"board": zeros((n, ROWS, COLUMNS), np.int8), "moves": zeros(n, np.int64)}
 
     def turn(self, state: State) -> Tensor:
+        """(n,): the seat that moves next."""
         return state["moves"] % 2
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        """Drop the mover's stone into the column `action` (n,). The reward is (n, 2), by seat."""
         board, n, mover = state["board"], len(action), self.turn(state)
         room = (board[arange(n), :, action] == 0).sum(axis=1)
         cell, stone = (room - 1) * COLUMNS + action, (mover + 1).astype(np.int8).unsqueeze(1)
@@ -61,8 +68,10 @@ class ConnectFour(Simulator):
         return state, stack([result, -result], axis=1), (result != 0) | (state["moves"] == ROWS * COLUMNS)
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        """(n, 2, 6, 7, 2): the board as each seat sees it."""
         owners = np.array([[1, 2], [2, 1]], np.int8).reshape(1, 2, 1, 1, 2)
         return state["board"].reshape(-1, 1, ROWS, COLUMNS, 1) == owners
 
     def mask(self, state: State) -> Tensor:
+        """(n, 2, 7): the columns with room, for each seat."""
         return stack([state["board"][:, 0] == 0] * 2, axis=1)

@@ -38,23 +38,31 @@ class GridWorld(Simulator):
     """
 
     render_fps = 8
+    """Moves a second on screen."""
     interchangeable = True
+    """No copy depends on another."""
 
     def __init__(self, layout: str | os.PathLike[str] = LAYOUT, max_steps: int | None = None) -> None:
         cells, self.start = read_map(layout)
         self.rows, self.columns = cells.shape
         self.cells = Tensor(cells)
+        """(rows, columns): 0 floor, 1 wall, 2 pit, 3 goal. Change it with `put`."""
         self._shortest = distance(cells, self.start)
         self._goal = Tensor(np.array(np.argmax(cells == GOAL), np.int64))
         self._views, self._outcomes = map(Tensor, _tables(cells))
         self.max_steps = max(100, 2 * cells.size) if max_steps is None else whole("max_steps", max_steps, 1)
+        """The moves after which an episode is truncated."""
         self.observation_space = spaces.MultiDiscrete([cells.size] * 2 + [len(LETTERS)] * len(MOVES))
+        """MultiDiscrete (6,): two cells, then four kinds of neighbour."""
         self.action_space = spaces.Discrete(len(MOVES))
+        """Discrete(4): up, right, down, left."""
 
     def reset(self, rng: Generator, n: int) -> State:
+        """The start's `row` and `column`, each (n,)."""
         return {"row": full((n,), self.start[0], np.int64), "column": full((n,), self.start[1], np.int64)}
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        """Move one cell in the direction `action` (n,)."""
         outcome = self._outcomes[self._cell(state), action]
         kind, state = (
             outcome & 3,
@@ -64,9 +72,11 @@ class GridWorld(Simulator):
         return state, reward, (kind == GOAL) | (kind == PIT)
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        """(n, 6)."""
         return self._views[self._cell(state)]
 
     def info(self, state: State) -> dict[str, Tensor]:
+        """`success`, (n,) bool."""
         return {"success": self._cell(state) == self._goal}
 
     @property

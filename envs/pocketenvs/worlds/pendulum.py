@@ -26,21 +26,30 @@ class Pendulum(Simulator):
     """
 
     max_steps = 200
+    """Ten seconds."""
     render_fps = 20
+    """Real time: a step is 0.05 s."""
     interchangeable = True
+    """No copy depends on another."""
 
     def __init__(self, length: float = 1.0, gravity: float = 10.0) -> None:
         self.length = Setting(real("length", length, positive=True))
+        """Of the rod, in m."""
         self.gravity = Setting(real("gravity", gravity))
+        """In m/s²."""
         high = np.array([1, 1, MAX_SPIN], np.float32)
         self.observation_space = spaces.Box(-high, high, dtype=np.float32)
+        """Box (3,): the angle's cosine and sine, and rad/s."""
         self.action_space = spaces.Box(-MAX_TORQUE, MAX_TORQUE, (1,), np.float32)
+        """Box (1,): N·m."""
 
     def reset(self, rng: Generator, n: int) -> State:
+        """Any `angle`, a `spin` within ±1 rad/s and no `torque`, each (n,)."""
         start = rng.uniform((2, n), -1.0, 1.0).astype(np.float64)
         return {"angle": start[0] * math.pi, "spin": start[1], "torque": zeros((n,), np.float64)}
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        """Apply the torques (n, 1) for 0.05 s."""
         angle, spin = state["angle"], state["spin"]
         torque = action[:, 0].astype(np.float64).clip(-MAX_TORQUE, MAX_TORQUE)
         tilt = angle - math.tau * (angle * (1 / math.tau) + 0.5).floor()
@@ -51,4 +60,5 @@ class Pendulum(Simulator):
         return {"angle": angle + TICK * spin, "spin": spin, "torque": torque}, -cost, zeros(angle.shape, np.bool_)
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        """(n, 3)."""
         return stack([state["angle"].cos(), state["angle"].sin(), state["spin"]], axis=1)

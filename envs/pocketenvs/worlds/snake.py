@@ -61,16 +61,22 @@ class Snake(Simulator):
     """
 
     render_fps = 12
+    """Moves a second on screen."""
     interchangeable = True
+    """No copy depends on another."""
 
     def __init__(self, size: int = 10, view: str = "classic") -> None:
         if not isinstance(view, str) or view not in FEATURES:
             raise ValueError(f"view must be 'classic', 'room' or 'board', not {view!r}.{nearest(str(view), FEATURES)}")
         self.size = whole("size", size, START_LENGTH, MAX_SIZE)
+        """The cells along each side of the board."""
         self.view = view
+        """One of "classic", "room" or "board"."""
         sides = (self.size, self.size) if view == "board" else ()
         self.observation_space = spaces.Box(0, 1, (*sides, len(FEATURES[view])), np.float32)
+        """Box within 0 to 1: (11,), (20,) or (size, size, 4), by `view`."""
         self.action_space = spaces.Discrete(len(TURNS))
+        """Discrete(3): straight, left, right."""
         self._turns = Tensor(np.array(TURNS, np.int64))
         self._cells = Tensor(np.arange(self.size**2, dtype=np.int32))
         if view == "board":
@@ -78,6 +84,7 @@ class Snake(Simulator):
             self._turned = Tensor(np.stack([np.rot90(grid, heading).ravel() for heading in range(4)]))
 
     def reset(self, rng: Generator, n: int) -> State:
+        """A snake in the middle row that heads right, and food on a random free cell."""
         head = self.size // 2 * self.size + max(self.size // 2, START_LENGTH - 1)
         body = where(self._cells <= head, maximum(self._cells - (head - START_LENGTH), 0), 0)
         spot = rng.integers(self.size**2 - START_LENGTH, n)
@@ -91,6 +98,7 @@ class Snake(Simulator):
         }
 
     def step(self, state: State, action: Tensor, rng: Generator) -> tuple[State, Tensor, Tensor]:
+        """Turn by `action` (n,), and move one cell."""
         heading = (state["heading"] + self._turns[action]) & 3
         row, column, crashed, ate = (value[:, 0] for value in self._ahead(state, heading[:, None]))
         head = where(crashed, state["head"], row * self.size + column)
@@ -112,6 +120,7 @@ class Snake(Simulator):
         return state, ate.astype(np.float32) - crashed.astype(np.float32), crashed | won
 
     def observe(self, state: State, rng: Generator) -> Tensor:
+        """(n, 11), (n, 20) or (n, size, size, 4), by `view`."""
         if self.view == "board":
             return self._board(state)
         heading = state["heading"][:, None]
@@ -126,9 +135,11 @@ class Snake(Simulator):
         return concatenate([feature.astype(np.float32) for feature in features], axis=1)
 
     def truncated(self, state: State) -> Tensor:
+        """(n,) bool: it has starved."""
         return state["hunger"] >= 2 * self.size**2
 
     def info(self, state: State) -> dict[str, Tensor]:
+        """`score`, (n,): the food eaten."""
         return {"score": state["length"] - START_LENGTH}
 
     def _board(self, state: State) -> Tensor:
