@@ -2,6 +2,7 @@
 
 import threading
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pygame
@@ -10,13 +11,14 @@ import pytest
 import pocketrl
 from pocketdemos import lesson as lesson_module
 from pocketdemos import window as window_module
-from pocketdemos.exhibits import EXHIBITS
+from pocketdemos.exhibits import EXHIBITS, physics
 from pocketdemos.frames import run_window
 from pocketdemos.layout import SIZE, Layout
 from pocketdemos.lesson import EVERY_MOVE, FLAT_OUT
 from pocketdemos.window import Window
 from pocketenvs import WORLDS, SimulatorEnv
 from pocketenvs.colours import AMBER
+from pocketenvs.drawing import Canvas
 
 
 class Person:
@@ -272,3 +274,23 @@ def test_the_window_answers_and_closes_while_the_lesson_is_being_built(monkeypat
     assert (window.open, window.exhibit, window.speed, pygame.display.get_init()) == (False, None, FLAT_OUT, False)
     window.close(), release.set()
     assert threading.main_thread() not in built_on
+
+
+@pytest.mark.parametrize("world", ["cartpole", "pendulum"])
+def test_a_fading_shove_passes_behind_the_pole(world, monkeypatch):
+    monkeypatch.setenv("POCKETRL_JIT", "0")
+    exhibit = EXHIBITS[world](lesson_module.Lesson(WORLDS[world]()), print, print)
+    exhibit.game.now["angle"][...] = 0.02 if world == "cartpole" else 3.0
+
+    def picture():
+        surface = pygame.Surface((500, 500))
+        exhibit.draw(Canvas(surface), (0, 0))
+        return pygame.surfarray.array3d(surface)[:, :300]
+
+    before = picture()
+    monkeypatch.setattr(physics, "time", SimpleNamespace(monotonic=lambda: 0.2))
+    exhibit._gust = (-0.5, -0.5 if world == "cartpole" else 0.5), (1.0, 0.0), 0.0
+    after, pole = picture(), (abs(before - np.array(AMBER)) < 6).all(axis=2)
+    assert pole.sum() > 100
+    assert (after != before).any()
+    assert abs(after[pole] - np.array(AMBER)).max() < 12

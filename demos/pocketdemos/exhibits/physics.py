@@ -13,7 +13,7 @@ from pocketenvs import CartPole, Pendulum, SimulatorEnv
 from pocketenvs.colours import INK, MUTED, PANEL, VIOLET, mix
 from pocketenvs.drawing import Area, Canvas
 from pocketenvs.drawing.canvas import Point
-from pocketenvs.drawing.scenes import stage
+from pocketenvs.drawing.scenes import draw_cart, draw_track, stage
 from pocketenvs.worlds.pendulum import MAX_SPIN
 
 GUST_SECONDS = 0.4
@@ -41,9 +41,18 @@ class PhysicsExhibit(Exhibit):
     def draw(self, canvas: Canvas, mouse: Point) -> None:
         self._phases.draw(canvas, canvas.area._replace(y=canvas.area.bottom - MAP_HEIGHT, height=MAP_HEIGHT))
         canvas = self.room(canvas)
-        super().draw(canvas, mouse)
-        scene = stage(self.world, canvas)
+        scene, moment = stage(self.world, canvas), (self.game.now, self.game.before, self.game.blend)
+        if isinstance(self.world, CartPole):
+            draw_track(self.world, scene, *moment)
+            self._draw_gust(canvas, scene)
+            draw_cart(self.world, scene, *moment)
+        else:
+            self._draw_gust(canvas, scene)
+            super().draw(canvas, mouse)
         canvas.text("Click beside it to shove it", (canvas.area.x, canvas.area.y + 8), 12, MUTED)
+
+    def _draw_gust(self, canvas: Canvas, scene: Canvas) -> None:
+        """It fades to the panel's colour, so it must pass behind the pole."""
         (x, y), (right, down), start = self._gust
         if (age := (time.monotonic() - start) / GUST_SECONDS) < 1:
             canvas.surface.set_clip(canvas.rect(canvas.area))
@@ -55,11 +64,11 @@ class PhysicsExhibit(Exhibit):
             canvas.surface.set_clip(None)
 
     def draw_tools(self, canvas: Canvas, area: Area, controls: Controls) -> None:
-        dials = [("Length", self.world.length, self.lengths, "m"), ("Gravity", self.world.gravity, (1, 25), "m/s²")]
-        for i, (name, setting, (low, high), unit) in enumerate(dials):
+        sliders = [("Length", self.world.length, self.lengths, "m"), ("Gravity", self.world.gravity, (1, 25), "m/s²")]
+        for i, (name, setting, (low, high), unit) in enumerate(sliders):
             room = Area(area.x + i * (area.width / 2 + 12), area.y, area.width / 2 - 12, area.height)
             value = setting.item()
-            change = partial(self._turn, name.lower(), setting, low, high)
+            change = partial(self._slide, name.lower(), setting, low, high)
             controls.slider(canvas, room, name, f"{value:.2f} {unit}", (value - low) / (high - low), change)
 
     def click(self, point: Point, button: int) -> None:
@@ -78,7 +87,7 @@ class PhysicsExhibit(Exhibit):
         state.assign((state + spin).clip(-MAX_SPIN, MAX_SPIN))
         self.lesson.changed()
 
-    def _turn(self, name: str, setting: Tensor, low: float, high: float, share: float) -> None:
+    def _slide(self, name: str, setting: Tensor, low: float, high: float, share: float) -> None:
         setting.assign(round(low + share * (high - low), 2))
         self.lesson.changed(name)
 

@@ -146,8 +146,13 @@ def draw_snake(world: Snake, board: Canvas, now: Snapshot, before: Snapshot, ble
 @draw.register
 def _cartpole(world: CartPole, canvas: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
     scene = stage(world, canvas)
-    x, angle = between(now, before, blend, "x"), between(now, before, blend, "angle")
-    length = 2 * world.length.item()
+    draw_track(world, scene, now, before, blend)
+    draw_cart(world, scene, now, before, blend)
+
+
+def draw_track(world: CartPole, scene: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
+    """Draw the track, and the wedge that the pole must stay in, on the world's stage."""
+    x, length = between(now, before, blend, "x"), 2 * world.length.item()
     scene.box(Area(-TRACK - 0.35, 0.31, 2 * TRACK + 0.7, 0.05), STONE, 0.025)
     for metre in range(-2, 3):
         scene.box(Area(metre - 0.008, 0.4, 0.016, 0.08), STONE)
@@ -156,6 +161,11 @@ def _cartpole(world: CartPole, canvas: Canvas, now: Snapshot, before: Snapshot, 
         scene.box(Area(side * TRACK - 0.025, 0.31, 0.05, 0.22), RED, 0.025)
     scene.polygon([(x, 0), *(_towards((x, 0), TILT * i / 4, length * 1.12) for i in range(-4, 5))], TILE)
 
+
+def draw_cart(world: CartPole, scene: Canvas, now: Snapshot, before: Snapshot, blend: float) -> None:
+    """Draw the cart and its pole on the world's stage."""
+    x, angle = between(now, before, blend, "x"), between(now, before, blend, "angle")
+    length = 2 * world.length.item()
     scene.box(Area(x - 0.33, -0.04, 0.66, 0.26), BLUE, 0.06)
     for wheel in (x - 0.19, x + 0.19):
         scene.disc((wheel, 0.22), 0.095, INK)
