@@ -55,8 +55,4 @@ def when(condition: Any, body: Callable[[], object], otherwise: Callable[[], obj
 
 def check(condition: Any, message: str, error: type[Exception] = ValueError) -> None:
     """Raise `error(message)` unless all of `condition` is true. Earlier writes stand; later ones don't happen."""
-    holds = as_tensor(condition).all()
-    if modes.tracer is not None:
-        modes.tracer.check(holds, message, error)
-    elif not holds:
-        raise error(message)
+    as_tensor(condition)._require(message, error)

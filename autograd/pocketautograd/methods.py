@@ -125,9 +125,7 @@ class Methods:
 
     def _integer_power(self: Tensor, exponent: Tensor) -> Tensor:
         """By squaring, over the exponent's low seven bits. Beyond them, only 0, 1 and -1 don't overflow."""
-        from pocketautograd.control import check
-
-        check(exponent >= 0, _NEGATIVE_POWER)
+        (exponent >= 0)._require(_NEGATIVE_POWER, ValueError)
         bits, result, square = (exponent > 127)._select(exponent | 126, exponent), self._like(1), self
         for bit in range(7):
             result, square = (bits & 1 << bit)._select(result * square, result), square * square
@@ -329,6 +327,14 @@ class Methods:
     def all(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """Whether every element is true."""
         return ~(~self.astype(BOOL)).any(axis, keepdims)
+
+    def _require(self: Tensor, message: str, error: type[Exception]) -> None:
+        """`check` of this condition."""
+        holds = self.all()
+        if modes.tracer is not None:
+            modes.tracer.check(holds, message, error)
+        elif not holds:
+            raise error(message)
 
     @torch_keywords
     def cumsum(self: Tensor, axis: int | None = None) -> Tensor:

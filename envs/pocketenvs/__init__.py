@@ -3,10 +3,9 @@
 from pocketenvs.arguments import nearest
 from pocketenvs.checker import SimulatorError, check_randomness, check_simulator
 from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
-from pocketenvs.lookup import WORLDS, describe, make_env, make_world, register, world_name
+from pocketenvs.lookup import WORLDS, describe, make_env, make_world, register, to_pettingzoo, world_name
 from pocketenvs.runner import Runner, Step
 from pocketenvs.simulator import Simulator, State
-from pocketenvs.tables import to_pettingzoo
 from pocketenvs.worlds.cartpole import CartPole
 from pocketenvs.worlds.connect4 import ConnectFour
 from pocketenvs.worlds.gridworld import GridWorld

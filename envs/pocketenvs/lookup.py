@@ -1,4 +1,4 @@
-"""Finds worlds and environments by name."""
+"""Makes worlds and environments: by name, or for PettingZoo."""
 
 import inspect
 import re
@@ -10,6 +10,7 @@ from pocketautograd import Tensor
 from pocketenvs.arguments import nearest
 from pocketenvs.gym_adapters import SimulatorEnv, SimulatorVectorEnv
 from pocketenvs.simulator import Simulator
+from pocketenvs.tables import SimulatorTable
 from pocketenvs.worlds.cartpole import CartPole
 from pocketenvs.worlds.connect4 import ConnectFour
 from pocketenvs.worlds.gridworld import GridWorld
@@ -70,6 +71,16 @@ def make_env(name: str, /, render_mode: str | None = None, **arguments: Any) -> 
     if render_mode is not None:
         arguments["render_mode"] = render_mode
     return gymnasium.make(name, **arguments)
+
+
+def to_pettingzoo(simulator: Simulator, render_mode: str | None = None) -> Any:
+    """A simulator with seats as a PettingZoo environment: an `AECEnv` if they take turns, or else a `ParallelEnv`."""
+    try:
+        from pocketenvs.zoo_adapters import SimulatorAECEnv, SimulatorParallelEnv
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("This needs PettingZoo: pip install pettingzoo", name=error.name) from None
+    table = SimulatorTable(simulator, render_mode)
+    return SimulatorAECEnv(table) if table.takes_turns else SimulatorParallelEnv(table)
 
 
 def register() -> None:

@@ -153,13 +153,3 @@ def table_of(env: Any) -> Table:
     if isinstance(env, Simulator):
         return SimulatorTable(env)
     return AECTable(env) if hasattr(env, "agent_iter") else ParallelTable(env)
-
-
-def to_pettingzoo(simulator: Simulator, render_mode: str | None = None) -> Any:
-    """A simulator with seats as a PettingZoo environment: an `AECEnv` if they take turns, or else a `ParallelEnv`."""
-    try:
-        from pocketenvs.zoo_adapters import SimulatorAECEnv, SimulatorParallelEnv
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("This needs PettingZoo: pip install pettingzoo", name=error.name) from None
-    table = SimulatorTable(simulator, render_mode)
-    return SimulatorAECEnv(table) if table.takes_turns else SimulatorParallelEnv(table)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from pocketautograd import Generator, Program, Tensor, check, nn, optim, threads, zeros
+from pocketautograd.compiler.records import Plan
 from pocketautograd.compiler.runtime import team
 from pocketautograd.compiler.runtime.executable import Executable
-from pocketautograd.compiler.runtime.records import Plan
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from pocketautograd.compiler.runtime.records import NO_FAILURE, SAVING, Entry, Plan, Seat
+from pocketautograd.compiler.records import NO_FAILURE, SAVING, Entry, Plan, Seat
 from pocketautograd.compiler.tasks import ARITIES
 
 TIMINGS, RETIMING = 3, 512  # a region is timed alone so many times: at first, and after every so many runs with threads

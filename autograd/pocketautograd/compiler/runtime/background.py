@@ -6,8 +6,8 @@ import os
 import threading
 import weakref
 
+from pocketautograd.compiler.records import Seat
 from pocketautograd.compiler.runtime.executable import Executable
-from pocketautograd.compiler.runtime.records import Seat
 from pocketautograd.compiler.runtime.team import Team, workers
 from pocketautograd.memory import address
 

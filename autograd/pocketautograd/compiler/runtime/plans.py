@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pocketautograd.compiler.runtime.records import NO_FAILURE, SAVING, Entry, Plan
+from pocketautograd.compiler.records import NO_FAILURE, SAVING, Entry, Plan
 from pocketautograd.compiler.runtime.schedule import Holders, Part, Schedule, lay_out, schedule
 from pocketautograd.compiler.runtime.team import workers
 from pocketautograd.compiler.tasks import ARITIES, Regions, Task

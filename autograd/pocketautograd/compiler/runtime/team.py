@@ -14,7 +14,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from pocketautograd.compiler.runtime.records import MOST_THREADS, Seat
+from pocketautograd.compiler.records import MOST_THREADS, Seat
 from pocketautograd.dtypes import INT64, Array
 from pocketautograd.memory import address, aligned_zeros
 from pocketautograd.modes import modes
