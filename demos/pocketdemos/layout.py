@@ -81,14 +81,14 @@ class Layout:
         right = Area(left.right + GAP, middle.y, middle.width - left.width - GAP, middle.height)
         self._draw_game(canvas, left, exhibit)
         lesson = exhibit.lesson
-        dials = Area(right.x, right.bottom - 104, right.width, 104)
-        curve = right._replace(height=(right.height - dials.height - 2 * GAP) * 0.51)
-        move = Area(right.x, curve.bottom + GAP, right.width * 0.3, dials.y - curve.bottom - 2 * GAP)
+        sliders = Area(right.x, right.bottom - 104, right.width, 104)
+        curve = right._replace(height=(right.height - sliders.height - 2 * GAP) * 0.51)
+        move = Area(right.x, curve.bottom + GAP, right.width * 0.3, sliders.y - curve.bottom - 2 * GAP)
         network = move._replace(x=move.right + GAP, width=right.width - move.width - GAP)
         if everything:
-            panel(canvas, dials)
-        inside = dials.inset(14, 12)
-        self._draw_dials(canvas, inside._replace(x=inside.right - 250, width=250), lesson)
+            panel(canvas, sliders)
+        inside = sliders.inset(14, 12)
+        self._draw_sliders(canvas, inside._replace(x=inside.right - 250, width=250), lesson)
         if everything or self._frames % 8 == 0:
             draw_learning(canvas, curve, lesson)
         if everything or self._frames % 8 == 4:
@@ -160,7 +160,7 @@ class Layout:
         exhibit.draw_tools(canvas, Area(inside.x, inside.bottom - 36, inside.width, 36), window.controls)
         banner(room, captions.ending(lesson.game) if lesson.game.blend == 1 else "")
 
-    def _draw_dials(self, canvas: Canvas, area: Area, lesson: Lesson) -> None:
+    def _draw_sliders(self, canvas: Canvas, area: Area, lesson: Lesson) -> None:
         canvas.box(area.inset(-4), PANEL)
         agent, slider = lesson.agent, self.window.controls.slider
         lowest = LOWEST_RATE + 2 * (agent.name == "stream")

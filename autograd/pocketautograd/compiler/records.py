@@ -19,9 +19,9 @@ class Seat(IntEnum):
     awake = auto()
     sittings = auto()  # a thread is there while this exceeds `dismissals`
     dismissals = auto()
-    hired = auto()  # whether it has or had a thread
+    spawned = auto()  # whether it has or had a thread
     running = auto()
-    errand = auto()  # or else its orders are to call this function with `plan`, and then to dismiss the seat `guest`
+    job = auto()  # or else its orders are to call this function with `plan`, and then to dismiss the seat `guest`
     guest = auto()
     result = auto()
     done = LINE  # `base` plus its latest entry that another seat waits for

@@ -208,10 +208,10 @@ def _helpers(w: _Writer, await_order: Any, order: Any, work: Any) -> Callable[..
         with w.forever():
             await_order(seat)
             w.leave(w.get(seat, Seat.dismissals), ">=", sitting)
-            plan, base, errand = w.get(seat, Seat.plan), w.get(seat, Seat.base), w.get(seat, Seat.errand)
-            with w.code.if_else(w.test(errand, "!=", 0)) as (whole, share):
+            plan, base, job = w.get(seat, Seat.plan), w.get(seat, Seat.base), w.get(seat, Seat.job)
+            with w.code.if_else(w.test(job, "!=", 0)) as (whole, share):
                 with whole:
-                    function = w.code.inttoptr(errand, ir.FunctionType(ir.IntType(32), [_WORD]).as_pointer())
+                    function = w.code.inttoptr(job, ir.FunctionType(ir.IntType(32), [_WORD]).as_pointer())
                     w.set(seat, Seat.result, w.code.zext(w.code.call(function, [plan]), _WORD))
                     dismiss(w.get(seat, Seat.guest))
                 with share:
@@ -224,10 +224,10 @@ def _helpers(w: _Writer, await_order: Any, order: Any, work: Any) -> Callable[..
         w.set(seat, Seat.running, 0)
 
     @w.define
-    def hire(seat: Any) -> Any:
+    def spawn(seat: Any) -> Any:
         """Start the seat's thread, unless that has been tried. Returns whether it has one."""
-        with w.when(w.get(seat, Seat.hired), "==", 0):
-            w.set(seat, Seat.hired, 1)
+        with w.when(w.get(seat, Seat.spawned), "==", 0):
+            w.set(seat, Seat.spawned, 1)
             w.set(seat, Seat.running, 1)
             started = w.call("PyThread_start_new_thread", ir.IntType(32), w.module.globals["live"], seat)
             with w.when(w.code.sext(started, _WORD), "==", -1):
@@ -236,31 +236,31 @@ def _helpers(w: _Writer, await_order: Any, order: Any, work: Any) -> Callable[..
 
     @w.define
     def launch(seat: Any) -> Any:
-        """Have the seat's thread do its errand. Returns whether there is such a thread."""
-        w.leave(hire(seat), "==", 0)
+        """Have the seat's thread do its job. Returns whether there is such a thread."""
+        w.leave(spawn(seat), "==", 0)
         order(seat)
         return 1
 
     @w.define
     def attend(seat: Any) -> None:
-        """Serve as the guest of the errand that `seat` was last sent on, unless that has been seen to its end."""
+        """Serve as the guest of the job that `seat` was last sent on, unless that has been seen to its end."""
         guest = w.get(seat, Seat.guest)
         with w.when(w.get(guest, Seat.sittings), "<", w.get(seat, Seat.orders)):
             serve(guest)
 
-    return hire
+    return spawn
 
 
-def _leader(w: _Writer, hire: Any, wake: Any, order: Any, wait: Any, perform: Any, work: Any) -> None:
+def _leader(w: _Writer, spawn: Any, wake: Any, order: Any, wait: Any, perform: Any, work: Any) -> None:
     @w.define
-    def muster(team: Any, width: Any) -> Any:
+    def wake_team(team: Any, width: Any) -> Any:
         """Start or wake the threads that aren't ready for an order, and return how many those are."""
         missing = w.code.alloca(_WORD)
         w.leave(w.clock(), "<", w.get(team, Seat.opening), 1)
         w.code.store(_word(0), missing)
         with w.count(1, width) as number:
             seat = w.seat(team, number)
-            hire(seat)
+            spawn(seat)
             there = w.op("sub", w.get(seat, Seat.sittings), w.get(seat, Seat.dismissals))
             with w.when(w.op("mul", there, w.get(seat, Seat.awake)), "<=", 0):
                 wake(seat)
@@ -272,7 +272,7 @@ def _leader(w: _Writer, hire: Any, wake: Any, order: Any, wait: Any, perform: An
         """Never waits for a thread to turn up: until all have, it does their parts too."""
         width, size = w.get(plan, Plan.width), w.get(plan, Plan.size)
         with w.entries(plan, w.get(plan, Plan.together), Entry.following) as at:
-            with w.when(muster(team, width), "==", 0):
+            with w.when(wake_team(team, width), "==", 0):
                 end = w.add(team, Seat.seen, size)
                 base = w.op("sub", end, size)
                 with w.count(1, width) as number:

@@ -19,14 +19,14 @@ class Background:
         self._executable, self._team, self._post = executable, Team(threads, guest=True), Team(2)
         self._seat, self._lock, self._running = self._post.seats[1], threading.Lock(), False
         self._address, self._result = address(self._seat), 0
-        self._errand = *executable.for_team(self._team), address(self._team.seats[1])
+        self._job = *executable.for_team(self._team), address(self._team.seats[1])
         _open.add(self)
 
     def start(self) -> None:
         """Until `wait`, nothing else may touch the tensors that it writes, or write those that it reads."""
         seat, self._running = self._seat, True
-        if not seat[Seat.errand]:
-            seat[Seat.errand], seat[Seat.plan], seat[Seat.guest] = self._errand
+        if not seat[Seat.job]:
+            seat[Seat.job], seat[Seat.plan], seat[Seat.guest] = self._job
         if not workers().launch(self._address):  # the system has no thread to spare
             self._running = False
             self._executable.runner()()

@@ -120,7 +120,7 @@ class Team:
 
     def has_threads(self) -> bool:
         """Whether it has started any."""
-        return "seats" in vars(self) and any(self.seats[:, Seat.hired].tolist())
+        return "seats" in vars(self) and any(self.seats[:, Seat.spawned].tolist())
 
     def disband(self) -> None:
         """End its threads, for good."""
@@ -132,15 +132,15 @@ class Team:
     def seats(self) -> Array:
         """[size, Seat.size]"""
         seats = aligned_zeros((self.size, Seat.size), INT64)
-        self._furnish(seats)
+        self._initialise(seats)
         self._finalizer = weakref.finalize(self, _disband, seats)
         self._finalizer.atexit = False
         _teams.add(self)
         return seats
 
-    def _furnish(self, seats: Array) -> None:
+    def _initialise(self, seats: Array) -> None:
         seats[...], rate, team = 0, workers().ticks_per_second, address(seats)
-        seats[1, Seat.hired], seats[0, Seat.opening] = self._guest, workers().clock() + int(DELAY * rate)
+        seats[1, Seat.spawned], seats[0, Seat.opening] = self._guest, workers().clock() + int(DELAY * rate)
         for number, seat in enumerate(seats):
             seat[Seat.number], seat[Seat.team], seat[Seat.patience] = number, team, PATIENCE * rate
             seat[Seat.lock] = lock = _locks("allocate")
@@ -163,7 +163,7 @@ def _disband(seats: Array) -> None:
 def _after_fork() -> None:
     """The child has none of the threads."""
     for team in _teams:
-        team._furnish(team.seats)
+        team._initialise(team.seats)
 
 
 _unused: dict[int, Team] = {}  # by size: making one takes as long as a short block
