@@ -20,6 +20,7 @@ from pocketautograd.methods import Methods
 from pocketautograd.modes import modes, tick
 from pocketautograd.primitives import Primitive, Spans
 from pocketautograd.reading import Reading
+from pocketautograd.shapes import broadcasts
 from pocketautograd.torch_compat import TorchCompat
 
 _NUMBERS = (bool, int, float)
@@ -230,8 +231,7 @@ class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
         fitted = self._like(value)
         if fitted._data.shape != shape and fitted._data.shape:
             extra = max(fitted.ndim - len(shape), 0)
-            sizes = zip(reversed(fitted.shape), reversed((1,) * extra + shape), strict=False)
-            if any(size not in (1, room) for size, room in sizes):
+            if not broadcasts(fitted.shape, (1,) * extra + shape):
                 raise ValueError(f"can't write shape {fitted.shape} into shape {shape}")
             fitted = fitted.reshape(fitted.shape[extra:])
         return fitted

@@ -10,7 +10,7 @@ from pocketdemos import captions
 from pocketdemos.game import Game
 from pocketdemos.keyboard import PERSON_RATES, keyboard_for
 from pocketdemos.screen import wants_to_quit, window_canvas
-from pocketdemos.showing import SIZE, draw_game, picture_of
+from pocketdemos.showing import SIZE, SPEED_KEYS, draw_game, picture_of
 from pocketdemos.widgets import banner, key_hint
 from pocketenvs.colours import BACKGROUND
 from pocketenvs.drawing import Area
@@ -31,7 +31,7 @@ class Demonstrating:
     @property
     def finished(self) -> bool:
         """Whether the last episode is over, and its ending has been on screen."""
-        return len(self.game.returns) >= self.episodes and not self.game.ended
+        return self.game.has_played(self.episodes)
 
     def advance(self, seconds: float) -> None:
         """Let time pass."""
@@ -50,8 +50,8 @@ class Demonstrating:
             self.open = False
         elif key == pygame.K_SPACE:
             self.waiting = not self.waiting
-        elif key in (pygame.K_PLUS, pygame.K_EQUALS, pygame.K_MINUS):
-            self.rate = min(max(self.rate * (0.5 if key == pygame.K_MINUS else 2), 0.5), 240)
+        elif key in SPEED_KEYS:
+            self.rate = min(max(self.rate * SPEED_KEYS[key], 0.5), 240)
 
     def draw(self, surface: pygame.Surface) -> None:
         """Draw the game, and how much has been recorded."""

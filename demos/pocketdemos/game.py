@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from pocketenvs import SimulatorEnv, Snake
+from pocketenvs.gym_adapters import mask_of
 from pocketenvs.nesting import listed
 from pocketrl.agent import Agent
 from pocketrl.loops.episodes import Performance
@@ -91,10 +92,11 @@ class Game:
     @property
     def mask(self) -> Any:
         """The legal actions, if the environment says."""
-        mask = self.info.get("action_mask")
-        if mask is None and self.env.has_wrapper_attr("action_masks"):
-            mask = self.env.get_wrapper_attr("action_masks")
-        return mask() if callable(mask) else mask
+        return mask_of(self.env, self.info)
+
+    def has_played(self, episodes: float) -> bool:
+        """Whether so many episodes are over, and the last one's ending has been on screen."""
+        return len(self.returns) >= episodes and not self.ended
 
     def move(self, action: Any, last: bool = False) -> float:
         """Make a move, and return its reward. `last` cuts the episode after it."""

@@ -29,6 +29,7 @@ MAX_STEPS = 10_000
 """An episode with no time limit is cut here, so that a stuck agent doesn't play for ever."""
 
 KEYS = {"Space": "pause", "N": "step", "+ −": "speed", "R": "next episode", "Q": "quit"}
+SPEED_KEYS = {pygame.K_PLUS: 2, pygame.K_EQUALS: 2, pygame.K_KP_PLUS: 2, pygame.K_MINUS: 0.5, pygame.K_KP_MINUS: 0.5}
 
 
 class Showing:
@@ -47,7 +48,7 @@ class Showing:
     @property
     def finished(self) -> bool:
         """Whether the last episode is over, and its ending has been on screen."""
-        return len(self.game.returns) >= self.episodes and not self.game.ended
+        return self.game.has_played(self.episodes)
 
     def advance(self, seconds: float) -> None:
         """Let time pass."""
@@ -83,10 +84,8 @@ class Showing:
             self.step()
         elif key == pygame.K_r:
             self.skip()
-        elif key in (pygame.K_PLUS, pygame.K_EQUALS, pygame.K_KP_PLUS):
-            self.rate = min(2 * self.rate, 2000)
-        elif key in (pygame.K_MINUS, pygame.K_KP_MINUS):
-            self.rate = max(self.rate / 2, 0.5)
+        elif key in SPEED_KEYS:
+            self.rate = min(max(self.rate * SPEED_KEYS[key], 0.5), 2000)
 
     def draw(self, surface: pygame.Surface) -> None:
         """Draw the game beside what the agent makes of it."""

@@ -1,7 +1,7 @@
 """Finds the mistakes in a `Simulator` that would otherwise give wrong results in silence."""
 
 import random
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -149,13 +149,12 @@ def _repeatable(simulator: Simulator, method: str, call: Callable[[Generator], A
     for source, state in _other_generators(simulator).items():
         if state != sources.get(source):
             raise SimulatorError(f"{_name(simulator, method)} draws random numbers from {source}. {ADVICE}")
-    if list(_contents(first)) != list(_contents(second)):
+    if _contents(first) != _contents(second):
         raise SimulatorError(
             f"{_name(simulator, method)} gave two results for the same arguments, so it uses randomness (np.random, "
             f"say), a clock or a counter of its own. {ADVICE}"
         )
-    flatten(first, leaves := list[Any](), [])
-    if any(isinstance(leaf, np.ndarray | np.generic) for leaf in leaves):
+    if any(isinstance(leaf, np.ndarray | np.generic) for leaf in _leaves(first)):
         _name_the_refusal(simulator, method, call)
     return first
 
@@ -188,12 +187,13 @@ def _other_generators(simulator: Simulator) -> dict[str, object]:
     return states
 
 
-def _contents(result: Any) -> Iterator[bytes]:
-    if isinstance(result, Tensor):
-        yield result.numpy().tobytes()
-    elif isinstance(result, dict | tuple):
-        for part in result.values() if isinstance(result, dict) else result:
-            yield from _contents(part)
+def _leaves(result: Any) -> list[Any]:
+    flatten(result, leaves := list[Any](), [])
+    return leaves
+
+
+def _contents(result: Any) -> list[bytes]:
+    return [leaf.numpy().tobytes() for leaf in _leaves(result) if isinstance(leaf, Tensor)]
 
 
 def _check_spaces(simulator: Simulator) -> None:

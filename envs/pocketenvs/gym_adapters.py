@@ -55,10 +55,7 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
     def _show(self) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        info = {}
-        for name, values in self._copies.figures.items():
-            info[name] = values.item() if values.ndim == 1 else values[0].copy()
-        return self._copies.seen(0), info
+        return self._copies.seen(0), self._copies.first_info()
 
 
 class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
@@ -115,12 +112,8 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
                 "_final_info": ended.copy(),
             }
             self._copies.reset(self.np_random, {}, ended)
-        obs, reward, flags = (
-            self._copies.seen(slice(None)),
-            arrays["reward"].copy(),
-            (arrays["terminated"], arrays["truncated"]),
-        )
-        return obs, reward, flags[0].copy(), flags[1].copy(), self._info(self._everywhere) | final
+        obs, info = self._copies.seen(slice(None)), self._info(self._everywhere) | final
+        return obs, arrays["reward"].copy(), arrays["terminated"].copy(), arrays["truncated"].copy(), info
 
     def render(self) -> tuple[Any, ...] | None:
         """With "rgb_array", return each copy's picture, (height, width, 3) uint8."""
@@ -133,6 +126,14 @@ class SimulatorVectorEnv(VectorEnv[Any, Any, Any]):
         for name, values in self._copies.figures.items():
             info[name], info[f"_{name}"] = values.copy(), where.copy()
         return info
+
+
+def mask_of(env: gymnasium.Env[Any, Any], info: dict[str, Any]) -> Any:
+    """Any environment's legal actions: from its latest `info`, or its `action_masks`, a method or an attribute."""
+    mask = info.get("action_mask")
+    if mask is None and env.has_wrapper_attr("action_masks"):
+        mask = env.get_wrapper_attr("action_masks")
+    return mask() if callable(mask) else mask
 
 
 def _for_one_player(simulator: Simulator, n: int, render_mode: str | None, modes: list[str]) -> Stepper:

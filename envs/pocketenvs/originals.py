@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from pocketautograd.tree import flatten
 from pocketenvs.errors import SimulatorError
+from pocketenvs.gym_adapters import mask_of
 from pocketenvs.nesting import choices, over, parts
 from pocketenvs.simulator import Simulator
 from pocketenvs.tables import Table, Turn, has_seats, table_of
@@ -30,9 +31,7 @@ class _GymnasiumTable(Table):
         return self._turns(*self._env.step(actions[0])) if actions else []
 
     def _turns(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> list[Turn]:
-        mask = info.get("action_mask")
-        if mask is None and self._env.has_wrapper_attr("action_masks"):
-            mask = self._env.get_wrapper_attr("action_masks")()
+        mask = mask_of(self._env, info)
         return [Turn(0, obs, mask, reward, bool(terminated), bool(truncated), not (terminated or truncated), info)]
 
 

@@ -79,6 +79,13 @@ class Stepper:
         obs = self.arrays["obs"]
         return obs[copies].copy() if type(obs) is np.ndarray else map_leaves(lambda x: x[copies].copy(), obs)
 
+    def first_info(self) -> dict[str, Any]:
+        """The first copy's figures, as Python numbers or arrays of their own."""
+        info = {}
+        for name, values in self.figures.items():  # a comprehension costs a call more on Python 3.11
+            info[name] = values.item() if values.ndim == 1 else values[0].copy()
+        return info
+
     def render(self) -> Any:
         """The first copy's picture, as the render mode has it."""
         if self.viewer is not None and self.seeded_from is None:

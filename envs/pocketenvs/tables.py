@@ -76,7 +76,7 @@ class SimulatorTable(Table):
         return self._turns(arrays["reward"][0].tolist(), arrays["terminated"].item(), arrays["truncated"].item())
 
     def _turns(self, rewards: list[float], terminated: bool, truncated: bool) -> list[Turn]:
-        info = {name: x.item() if x.ndim == 1 else x[0].copy() for name, x in self.stepper.figures.items()}
+        info = self.stepper.first_info()
         masks, moving = info.pop("action_mask", [None] * self.seats), info.pop("moving") & (not terminated | truncated)
         return [
             Turn(seat, self.stepper.seen((0, seat)), masks[seat], reward, terminated, truncated, moving[seat], info)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from pocketautograd.modes import modes
 from pocketautograd.tensor import Tensor
 from pocketautograd.tree import flatten, map_leaves
 
+if TYPE_CHECKING:
+    from pocketautograd.compiler.stages import Stage
+
 R = TypeVar("R")
-Stage = Literal["trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c"]
 
 _MOST_SIGNATURES = 64  # kept for one function
 _MOST_VARIANTS = 4  # kept for one signature

@@ -1,5 +1,7 @@
 """Each stage of the compiler as text."""
 
+from typing import Literal, get_args
+
 from pocketautograd.compiler.backends.c import HEADERS, print_c
 from pocketautograd.compiler.backends.llvm import print_llvm
 from pocketautograd.compiler.codegen.loops import build, lower
@@ -11,7 +13,8 @@ from pocketautograd.compiler.passes.fuse import fuse
 from pocketautograd.compiler.passes.plan import plan
 from pocketautograd.compiler.passes.simplify import simplify
 
-STAGES = ("trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c")
+Stage = Literal["trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c"]
+STAGES = get_args(Stage)
 
 
 def show(graph: Graph, stage: str) -> str:

@@ -156,10 +156,11 @@ def expm1(x: Tensor) -> Tensor:
 @ufunc(np.bitwise_count)
 def bitwise_count(x: Tensor) -> Tensor:
     """Sums of neighbouring bits, pairs and nibbles (Warren, Hacker's Delight, 5-1)."""
-    bits = abs(x | x).astype(f"u{x.dtype.itemsize}").astype(np.uint64)  # `|` refuses floats
-    bits = bits - (bits >> 1 & 0x5555555555555555)
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
-    return ((bits + (bits >> 4) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56).astype(np.uint8)
+    size = x.dtype.itemsize
+    bits, ones = abs(x | x).astype(f"u{size}"), 256**size // 255  # `|` refuses floats; `ones` has a 1 in each byte
+    bits = bits - (bits >> 1 & 0x55 * ones)
+    bits = (bits & 0x33 * ones) + (bits >> 2 & 0x33 * ones)
+    return ((bits + (bits >> 4) & 0x0F * ones) * ones >> 8 * (size - 1)).astype(np.uint8)
 
 
 @implements(np.isclose)

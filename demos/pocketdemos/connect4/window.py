@@ -5,14 +5,13 @@ import random
 import time
 from functools import partial
 
-from pocketdemos.screen import open_window, wants_to_quit, window_canvas  # isort: skip  # before pygame
-
 import pygame
 
 from pocketdemos.captions import brief
 from pocketdemos.charts import ticks
 from pocketdemos.connect4.sparring import LEVELS, Sparring, rated
 from pocketdemos.recording import MAX_FRAMES, Recorder
+from pocketdemos.screen import open_window, wants_to_quit, window_canvas
 from pocketdemos.widgets import Controls, key_hint, panel
 from pocketenvs.colours import BACKGROUND, GREEN, INK, MUTED, TILE
 from pocketenvs.drawing import Area, Canvas, draw

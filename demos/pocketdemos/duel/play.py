@@ -3,8 +3,6 @@
 import math
 from pathlib import Path
 
-from pocketdemos.screen import has_display, open_window, wants_to_quit, window_canvas  # isort: skip  # before pygame
-
 import pygame
 
 from pocketdemos.duel.opponent import default_memory, fight, newcomer, recall
@@ -12,6 +10,7 @@ from pocketdemos.duel.players import scripted
 from pocketdemos.duel.rules import Duel
 from pocketdemos.duel.view import SIZE, View
 from pocketdemos.recording import MAX_FRAMES, Recorder
+from pocketdemos.screen import has_display, open_window, wants_to_quit, window_canvas
 from pocketrl.agent import Agent
 from pocketrl.files.atomic import writable
 

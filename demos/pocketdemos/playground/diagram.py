@@ -111,8 +111,7 @@ def _node(canvas: Canvas, box: Area, row: Row, gradient: float | None, is_input:
     canvas.box(box, mix(TILE, BLUE, 0.12) if is_input else TILE, 10)
     if canvas.scale < 0.3:
         return
-    title = f"{row.name} = {row.formula}" if row.op else row.name
-    title = title if len(title) <= 24 else title[:22] + "…"
+    title = row.heading if len(row.heading) <= 24 else row.heading[:22] + "…"
     size = min(14 * (WIDTH - 14) / max(canvas.measure(title, 14, bold=True), 1), 14)
     canvas.text(title, (box.centre[0], box.y + 16), size, BLUE if is_input else INK, "center", bold=True)
     shown = ("value", figure(row.source.data), GREEN), ("grad", "?" if gradient is None else figure(gradient), AMBER)

@@ -5,14 +5,12 @@ import time
 from functools import partial
 
 import numpy as np
-
-from pocketdemos.screen import has_display, open_window, window_canvas  # isort: skip  # silences pygame's greeting
-
 import pygame
 
 from pocketdemos.playground.diagram import Diagram, figure
 from pocketdemos.playground.field import Field
 from pocketdemos.playground.sheet import Sheet
+from pocketdemos.screen import has_display, open_window, window_canvas
 from pocketdemos.widgets import Controls, key_hint, panel
 from pocketenvs.colours import AMBER, BACKGROUND, GREEN, INK, MUTED, RAISED, RED, TILE
 from pocketenvs.drawing import Area, Canvas

@@ -105,7 +105,7 @@ class GridWorld(Simulator):
             raise ValueError(f"A cell is one of {', '.join(map(repr, LETTERS))}, not {letter!r}.")
         if cell == self.start:
             raise ValueError(f"The start, {cell}, must stay clear.")
-        cells = self.cells.numpy().copy()
+        cells = self.cells.numpy()
         if letter == "G":
             cells[self.goal] = FLOOR
         cells[cell] = LETTERS.index(letter)

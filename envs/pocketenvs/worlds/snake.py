@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from pocketautograd import Generator, Tensor, arange, concatenate, full, loop, maximum, stack, where, zeros
+from pocketautograd import Generator, Tensor, arange, as_tensor, concatenate, full, loop, maximum, stack, where, zeros
 from pocketenvs.arguments import nearest, whole
 from pocketenvs.simulator import Simulator, State
 from pocketenvs.subsets import Subset, for_copies
@@ -107,7 +107,7 @@ class Snake(Simulator):
         body = where(self._cells == head.astype(np.int32)[:, None], length.astype(np.int32)[:, None], body)
         won = length == self.size**2
 
-        food = state["food"] + 0
+        food = state["food"].clone()
 
         def place_food(some: Subset) -> None:
             free = (some.gather(body) == 0).astype(np.int32)
@@ -174,18 +174,9 @@ class Snake(Simulator):
         head = ((lines[:, None, None] == row.astype(word)) & ~deadly).astype(word) << column.astype(word)
 
         reach = _flood(head, free)
-        room = _bit_counts(reach[1:-1] ^ head).astype(np.float32).sum(axis=0).T
+        room = as_tensor(np.bitwise_count(reach[1:-1] ^ head)).astype(np.float32).sum(axis=0).T
         free_cells = size**2 - state["length"][:, None] - ahead.eats.astype(np.int64)
         return room / maximum(free_cells, 1).astype(np.float32), ((_spread(reach) & tail) != 0).any(axis=0).T
-
-
-def _bit_counts(x: Tensor) -> Tensor:
-    """How many bits are set in each integer, by adding up ever longer fields."""
-    bits, field = x.dtype.itemsize * 8, 1
-    while field < bits:
-        low = (2**bits - 1) // (2**field + 1)  # the low half of every field twice as long
-        x, field = (x & low) + (x >> field & low), field * 2
-    return x
 
 
 def _spread(cells: Tensor) -> Tensor:
