@@ -112,7 +112,7 @@ def demo(
         with closing(Window(name, arguments, agent, seed or 0, steps)) as window:
             frames.record(window, recorder, seconds)
         recorder.save()
-        print(f"Recorded {record}")
+        print(f"Recorded {record}{recorder.note}")
     elif terminal or not has_display():
         console = Console()
         with console.status("Compiling the agent and its world"):
@@ -178,6 +178,7 @@ def play(
     from pocketdemos.screen import has_display
     from pocketenvs import make_world
     from pocketrl.loops.attachment import require_fit
+    from pocketrl.loops.display import counted
 
     recorder = None if record is None else Recorder(record)
     loaded = load_agent(Path(file), network, agent)
@@ -197,13 +198,13 @@ def play(
         if recorder is not None:
             showing.film(show, recorder)
             recorder.save()
-            print(f"Recorded {record}" + (f", cut at its limit of {recorder.seconds:.0f} s" if recorder.full else ""))
+            print(f"Recorded {record}{recorder.note}")
         elif place == "terminal":
             showing.show_in_terminal(show, Console())
         else:
             (showing.show_in_window if ours else showing.show_unseen)(show)
     if returns := show.game.returns:
-        print(f"Mean return {sum(returns) / len(returns):.2f} over {len(returns)} episode{'s' * (len(returns) > 1)}.")
+        print(f"Mean return {sum(returns) / len(returns):.2f} over {counted(len(returns), 'episode')}.")
 
 
 def _demonstrate(

@@ -39,9 +39,7 @@ def record(window: Window, recorder: Recorder, seconds: float | None = None) -> 
     """Film the window with no display, on a clock of its own, so that the film is the same on any machine."""
     layout, surface = Layout(window), pygame.Surface(SIZE)
     window.wait()
-    for _ in range(max(round((seconds or SECONDS + ENCORE) * recorder.fps), 1)):
-        if recorder.full:
-            break
+    for _ in recorder.frames(seconds or SECONDS + ENCORE):
         layout.draw(surface, everything=True)
         recorder.add(surface)
         window.advance(1 / recorder.fps, None)

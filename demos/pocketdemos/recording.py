@@ -37,6 +37,15 @@ class Recorder:
         """How long the recording is."""
         return len(self._frames) / self.fps
 
+    @property
+    def note(self) -> str:
+        """What to add to the news of a recording, if it was cut short."""
+        return f", cut at its limit of {self.seconds:.0f} s" if self.full else ""
+
+    def frames(self, seconds: float) -> range:
+        """The numbers of the frames in `seconds`: at least one, and no more than it holds."""
+        return range(min(max(round(seconds * self.fps), 1), MAX_FRAMES))
+
     def add(self, surface: pygame.Surface) -> None:
         """Append a frame, scaled to the size of the first."""
         from PIL import Image

@@ -332,3 +332,11 @@ def test_a_float_of_a_tensor_warns_while_it_has_a_gradient_to_lose():
     assert (loss.item(), f"{loss:.1f}", float(loss.detach())) == (0, "0.0", 0)
     loss.backward()
     assert float(loss) == 0
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"])
+def test_bits_are_counted_at_every_width(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.max, limits.max // 3, 0, 1, 100], dtype)
+    for count in (np.bitwise_count, jit(lambda x: np.bitwise_count(x))):
+        assert count(Tensor(x)).tolist() == np.bitwise_count(x).tolist()

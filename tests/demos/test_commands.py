@@ -9,7 +9,7 @@ import pygame
 import pytest
 from PIL import Image, ImageSequence
 
-from pocketdemos import screen
+from pocketdemos import recording, screen
 from pocketdemos.showing import SIZE, Showing
 from pocketenvs import CartPole, SimulatorEnv
 from pocketrl import make_agent
@@ -74,6 +74,13 @@ def test_a_recording_needs_no_display_and_loads_a_map(run, tmp_path):
     assert len(frames) == 5
     assert not np.array_equal(frames[0], frames[-1])
     assert not pygame.display.get_init()
+
+
+@pytest.mark.parametrize("world", ["gridworld", "duel"])
+def test_a_recording_that_is_cut_short_says_so(run, world, monkeypatch):
+    monkeypatch.setattr(recording, "MAX_FRAMES", 1)
+    status, output = run(f"demo {world} --record out.gif --seconds 100")
+    assert (status, "cut at its limit" in output) == (0, True)
 
 
 @pytest.mark.parametrize(

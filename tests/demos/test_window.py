@@ -188,6 +188,15 @@ def test_taking_over_teaches_the_agent():
     assert (person.lesson.person, person.lesson.marks, len(person.lesson.moves)) == (None, [(0, "your moves")], 0)
 
 
+def test_an_edit_says_that_it_drops_the_moves_recorded_before_it():
+    person = Person("gridworld", layout="S...\n....\n...G")
+    person.press(pygame.K_1, pygame.K_DOWN)
+    person.frame(0.1)
+    assert len(person.lesson.moves) == 1
+    person.drag(person.at(2.5, 0.5))
+    assert (len(person.lesson.moves), "old map" in person.window.message) == (0, True)
+
+
 def test_a_person_steers_the_snake_by_the_compass_and_cannot_reverse():
     person = Person("snake")
     for key, heading in [(pygame.K_LEFT, 1), (pygame.K_UP, 0), (pygame.K_LEFT, 3), (pygame.K_DOWN, 2)]:

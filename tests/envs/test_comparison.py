@@ -193,3 +193,10 @@ def test_seats_that_move_at_once(form):
     world.max_steps = 6
     with pytest.raises(SimulatorError, match=r"step 5 .*action \[\d, \d\]: truncated is False in the world"):
         check_simulator(world, against=game)
+
+
+def test_a_games_masks_may_be_an_attribute():
+    game = gymnasium.make("CartPole-v1")
+    game.unwrapped.action_masks = np.array([True, False])
+    with pytest.raises(SimulatorError, match=r"mask\[1\] is True in the world"):
+        check_simulator(CartPole(), against=game, ignore=["observation"])

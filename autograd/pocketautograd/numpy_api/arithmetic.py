@@ -157,7 +157,10 @@ def expm1(x: Tensor) -> Tensor:
 def bitwise_count(x: Tensor) -> Tensor:
     """Sums of neighbouring bits, pairs and nibbles (Warren, Hacker's Delight, 5-1)."""
     size = x.dtype.itemsize
-    bits, ones = abs(x | x).astype(f"u{size}"), 256**size // 255  # `|` refuses floats; `ones` has a 1 in each byte
+    bits, ones = (
+        abs(x | x).astype(f"u{size}"),
+        (1 << 8 * size) // 255,
+    )  # `|` refuses floats; `ones` has a 1 in each byte
     bits = bits - (bits >> 1 & 0x55 * ones)
     bits = (bits & 0x33 * ones) + (bits >> 2 & 0x33 * ones)
     return ((bits + (bits >> 4) & 0x0F * ones) * ones >> 8 * (size - 1)).astype(np.uint8)

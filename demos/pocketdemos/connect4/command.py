@@ -20,7 +20,7 @@ def main(agent: Agent, steps: float, *, terminal: bool, record: Path | None, sec
         sparring = Sparring(agent, steps)
     if recorder is not None:
         film(sparring, recorder, seconds or 30)
-        print(f"Recorded {record}")
+        print(f"Recorded {record}{recorder.note}")
     elif terminal or not has_display():
         run_terminal(sparring, console, seconds or math.inf)
     else:

@@ -10,7 +10,7 @@ import pygame
 from pocketdemos.captions import brief
 from pocketdemos.charts import ticks
 from pocketdemos.connect4.sparring import LEVELS, Sparring, rated
-from pocketdemos.recording import MAX_FRAMES, Recorder
+from pocketdemos.recording import Recorder
 from pocketdemos.screen import open_window, wants_to_quit, window_canvas
 from pocketdemos.widgets import Controls, key_hint, panel
 from pocketenvs.colours import BACKGROUND, GREEN, INK, MUTED, TILE
@@ -129,7 +129,7 @@ def run_window(sparring: Sparring, seconds: float) -> None:
 def film(sparring: Sparring, recorder: Recorder, seconds: float) -> None:
     """Record a random player's games. It needs no display."""
     window, surface, rng = Window(sparring, "A random player"), pygame.Surface(SIZE), random.Random(0)
-    for _ in range(min(max(round(seconds * recorder.fps), 1), MAX_FRAMES)):
+    for _ in recorder.frames(seconds):
         sparring.study(3600, FILMED_STEPS)
         window.advance(1 / recorder.fps)
         if window.age > FALL * (4 if sparring.result else 1):

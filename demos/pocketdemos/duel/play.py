@@ -9,7 +9,7 @@ from pocketdemos.duel.opponent import default_memory, fight, newcomer, recall
 from pocketdemos.duel.players import scripted
 from pocketdemos.duel.rules import Duel
 from pocketdemos.duel.view import SIZE, View
-from pocketdemos.recording import MAX_FRAMES, Recorder
+from pocketdemos.recording import Recorder
 from pocketdemos.screen import has_display, open_window, wants_to_quit, window_canvas
 from pocketrl.agent import Agent
 from pocketrl.files.atomic import writable
@@ -55,7 +55,7 @@ def film(recorder: Recorder, seed: int, seconds: float) -> None:
     """Record a scripted player against a new opponent. It needs no display, and leaves the saved opponent alone."""
     agent, duel, player = newcomer(seed), Duel(), scripted("sweeps down", seed)
     view, surface = View(duel, agent, name="Scripted player"), pygame.Surface(SIZE)
-    for frame in range(min(max(round(seconds * recorder.fps), 1), MAX_FRAMES)):
+    for frame in recorder.frames(seconds):
         if frame % 4 == 3 and view.ready:
             fight(agent, duel, player(duel.situation))
             view.exchanged()
@@ -78,8 +78,8 @@ def main(
     With `record`, write a GIF of a scripted player's game instead.
     """
     if record is not None:
-        film(Recorder(record), seed or 0, seconds or 30)
-        print(f"Recorded a scripted player's duel in {record}.")
+        film(recorder := Recorder(record), seed or 0, seconds or 30)
+        print(f"Recorded a scripted player's duel in {record}{recorder.note}.")
         return
     if not has_display():
         raise ValueError("The duel is played in a window, and there is no display. --record duel.gif films a game.")

@@ -89,6 +89,8 @@ class GridWorldExhibit(Exhibit):
             return
         if cell == (int(self.game.now["row"]), int(self.game.now["column"])):
             self.game.restart()
+        if len(self.lesson.moves):
+            self.say("The moves that you recorded were for the old map, so it won't learn them.")
         self.lesson.changed("goal moved" if self._brush == "G" else "map edited", relearn=True)
         self._picture = None
 
