@@ -179,7 +179,7 @@ TABLES = {
         Row("CartPole, rewards of 1e20", "ppo", 100_000, 475, with_awkward),
         Row("hover in a narrow band", "ppo", 100_000, 0.9, with_awkward, needed=5),
         Row("Pendulum, gravity from 3 to 12", "ppo", 300_000, -260, with_awkward),
-        Row("Pendulum, gravity from 3 to 12", "sac", 20_000, None, with_awkward),
+        Row("Pendulum, gravity from 3 to 12", "sac", 20_000, -260, with_awkward),
         Row("Pendulum, gravity from 3 to 12, explore_again", "sac", 20_000, -260, with_awkward),
         Row("Pendulum from a policy-only file; worst check", "sac", 20_000, -200, with_awkward),
     ],

@@ -27,6 +27,7 @@ def build(row, env, seed, **extra):
         options |= {name: row[name] for name in ("target_every", "explore_steps")}
     if row["agent"] == "sac":
         options |= {"tau": row["tau"], "explore_steps": 0, "batch_norm": False, "actor_every": 1, "target_entropy": -1}
+        options |= {"emphasize_recent": False}
     return pocketrl.make_agent(env, row["agent"], seed=seed, **options | extra)
 
 

@@ -94,3 +94,14 @@ def test_the_sum_tree_draws_in_proportion_and_weighs_against_it(backend):
     expected[[1, 2, 3, 5]] = (np.abs(errors) + FLOOR) ** ALPHA
     assert np.bincount(rows) / 5000 == pytest.approx(expected / expected.sum(), abs=1e-3)
     assert weights == pytest.approx((expected[3] / expected[rows]) ** BETA, rel=1e-4)
+
+
+@pytest.mark.parametrize(("steps", "newest_tenth"), [(900, 0.1), (100_000, 0.651), (10**9, 0.1)])
+def test_recent_transitions_are_replayed_more_often_unless_all_are_recent(steps, newest_tenth):
+    """With windows w from 0.018 to 1, the share is (ln(0.1 / 0.018) + 0.9) / ln(1 / 0.018)."""
+    memory = Replay(100_000, transition_columns(ACTIONS, "next_mask"), PACKING)
+    memory.batch_size, held = 20_000, min(steps, memory.capacity)
+    memory.count.assign(steps)
+    ages = (steps - memory.recent_rows(Generator(0)).numpy()) % memory.capacity
+    assert (ages < held / 10).mean() == pytest.approx(newest_tenth, abs=0.01)
+    assert 0.97 * held < ages.max() < held

@@ -69,7 +69,7 @@ class OffPolicy(Algorithm):
             if settings.share_frames
             else Replay(capacity, columns, packing, prioritized)
         )
-        replay.batch_size = settings.batch_size
+        replay.batch_size, replay.emphasize_recent = settings.batch_size, getattr(settings, "emphasize_recent", False)
         return replay
 
     def choose(self, obs: Tensor, mask: Tensor | None) -> Tensor:

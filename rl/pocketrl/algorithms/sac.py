@@ -34,6 +34,7 @@ FOR_ROBOTS = {
     "warmup": 5000,  # an early, confident policy settles for the first gait that it finds, even one on its back
     "initial_temperature": 1.0,
     "explore_steps": 0,
+    "emphasize_recent": False,
 }
 
 
@@ -47,6 +48,7 @@ class SACSettings(ReplaySettings):
     target_entropy: float = setting(-1.0, "The entropy to hold, in nats per action dimension.", -100, 1, live=True)
     initial_temperature: float = setting(0.1, "The entropy's first weight, in typical rewards per nat.", 1e-6, 1e6)
     batch_norm: bool = setting(False, "Normalise the critics by the batch, in place of targets and tau (CrossQ).")
+    emphasize_recent: bool = setting(True, "Replay recent transitions more often, so as to follow a changing world.")
     actor_every: int = setting(1, "Updates of the critics for each one of the actor.", 1)
     explore_steps: int = setting(10_000, "Steps over which extra noise, correlated in time, fades away.", live=True)
 

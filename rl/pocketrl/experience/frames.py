@@ -94,7 +94,10 @@ class FrameReplay(Replay):
         loop(self.capacity, drop)
 
     def uniform_rows(self, rng: Generator) -> Tensor:
-        return (self.expired + rng.integers(self.count - self.expired, self.batch_size)) % self.capacity + 1
+        return (self.expired + rng.integers(self.held(), self.batch_size)) % self.capacity + 1
+
+    def held(self) -> Tensor:
+        return self.count - self.expired
 
     def clear(self) -> None:
         super().clear()

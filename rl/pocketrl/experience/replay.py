@@ -1,5 +1,6 @@
 """The replay buffer of the off-policy algorithms."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from pocketrl.experience.table import Column, Packing, Table
 from pocketrl.experience.transitions import Streams, Transitions, counter
 
 BACKLOG = 10_000  # updates that may be owed
+NARROWEST, LEAST_WINDOW = 0.018, 1000  # of the windows on recent experience: as a share of all steps, and in steps
 
 
 class ReplayBatch(NamedTuple):
@@ -39,6 +41,7 @@ class Replay(Table):
     """The latest `capacity` transitions."""
 
     overwrites, sized_by = True, "buffer_size"
+    emphasize_recent = False
 
     def __init__(
         self,
@@ -73,7 +76,7 @@ class Replay(Table):
         """Draw a minibatch, each transition summed with up to `n_step - 1` that followed it in its episode."""
         size = self.batch_size
         if self.priorities is None:
-            rows, weight = self.uniform_rows(rng), None
+            rows, weight = self.recent_rows(rng) if self.emphasize_recent else self.uniform_rows(rng), None
         else:
             rows, weight = self.priorities.sample(rng, size)
         last, reward, discount = rows, reward_of(self["reward"][rows]), full(size, gamma)
@@ -90,7 +93,22 @@ class Replay(Table):
 
     def uniform_rows(self, rng: Generator) -> Tensor:
         """The rows of a minibatch in which every transition is as likely."""
-        return rng.integers(minimum(self.count, self.capacity), self.batch_size) + 1
+        return rng.integers(self.held(), self.batch_size) + 1
+
+    def recent_rows(self, rng: Generator) -> Tensor:
+        """The rows of a minibatch, each from a window on the newest ones, of log-uniform length (Wang and Ross, 2019).
+
+        The lengths follow all the steps so far, so a buffer that holds only the latest few is drawn from evenly.
+        """
+        lengths = (self.first + self.count).astype(np.float32) * (
+            math.log(NARROWEST) * rng.uniform(self.batch_size)
+        ).exp()
+        window = minimum(lengths.astype(np.int64).clip(LEAST_WINDOW), self.held())
+        return (self.count - 1 - rng.integers(window, self.batch_size)) % self.capacity + 1
+
+    def held(self) -> Tensor:
+        """How many of the newest transitions can be drawn."""
+        return minimum(self.count, self.capacity)
 
     def drawable(self) -> Array:
         """For each row in use, whether it can be drawn."""
