@@ -196,6 +196,19 @@ def test_check_sees_a_flipped_bit_in_any_byte_and_a_torn_write(name, learners):
     assert check(np.zeros_like(state)) == check(np.full_like(state, 0xFF)) == FOREIGN
 
 
+def test_changes_to_two_counters_do_not_cancel_in_the_checksum(learners):
+    agent, brain, state = lived(learners, "stream")
+    fields = brain.exported.fields
+    one_up_one_down, top_bits = state.copy(), state.copy()
+    brain.read(one_up_one_down, "steps")[...] += 1
+    brain.read(one_up_one_down, "updates")[...] -= 1
+    top_bits[[fields[name].offset + 7 for name in ("steps", "updates")]] ^= 128
+    for data in (one_up_one_down, top_bits):
+        assert brain.check(data) == brain.restore(state, data, ctypes.c_size_t(len(data))) == DAMAGED
+        with pytest.raises(CheckpointError, match="checksum"):
+            agent.imported(data.tobytes())
+
+
 def test_the_state_of_another_build_is_refused(learners, tmp_path, build):
     agent, brain = learners("dqn")
     other = build(agent.rebuilt(lr=1e30).export(tmp_path / "brain.c", learner=True))

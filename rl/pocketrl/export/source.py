@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.backends.c import HEADERS, Checksum, c_type, checksum_term, print_c
+from pocketautograd.compiler.backends.c import HEADERS, Checksum, c_type, print_c
 from pocketautograd.compiler.codegen.target import Target
 from pocketrl.errors import UsageError
-from pocketrl.export import templates
+from pocketrl.export import checksum, templates
 from pocketrl.export.codes import Codes
 from pocketrl.export.footprint import Footprint, estimate
 from pocketrl.export.header import print_header
@@ -65,7 +65,7 @@ class Source:
             templates.ERRORS.format(cases="\n".join(cases)),
         ]
         if self.struct is not None:
-            self._parts = [checksum_term("$p_term"), *self._parts, self._learner(self.struct, everything)]
+            self._parts = [checksum.TERM, *self._parts, self._learner(self.struct, everything)]
             self._parts += [templates.TICKS.format(everything=everything, **self._memory)] * ticks
         data = self._constants.bytes + sum(len(text) + 1 for text in self._codes.messages.values())
         self.footprint: Footprint = estimate(routines, self.struct, data)
@@ -108,10 +108,11 @@ class Source:
             parameters.insert(0, "uint64_t *seed")
         if name != "policy":
             parameters.insert(0, f"{'const ' * (name in ('best', 'due', 'explore'))}$p_state *state")
-        checksum = Checksum(routine.written, "state->checksum", "$p_term")
+        summed = Checksum(routine.written, "state->checksum", "$p_term")
         scratch = f"state->{WORK}" if name == "update" else ""
         pause = templates.PAUSE * (self._ticks and name in ("observe", "update"))
-        return print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, checksum, pause)
+        text = print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, summed, pause)
+        return checksum.anchored(text)
 
     def _learner(self, struct: Struct, everything: str) -> str:
         rows = []

@@ -10,6 +10,7 @@ import numpy as np
 
 from pocketautograd.dtypes import Array, DType
 from pocketrl.errors import UsageError
+from pocketrl.export.checksum import share
 from pocketrl.export.text import identifier
 from pocketrl.files import snapshot, spaces
 from pocketrl.learner import Learner
@@ -84,19 +85,19 @@ def _parsed(data: bytes) -> tuple[int, dict[int, Array]]:
     version, (count, low, high) = int(words[0] >> 24), map(int, words[1:HEAD_WORDS])
     if version != VERSION:
         raise UsageError(f"It is a state of format {version}, and this pocketrl reads {VERSION}; upgrade it.")
-    fields = dict(_fields(data, words[HEAD_WORDS : HEAD_WORDS + 2 * count]))
+    found = list(_fields(data, words[HEAD_WORDS : HEAD_WORDS + 2 * count]))
+    fields, total = {name: bits for name, bits, _ in found}, sum(share(bits, offset) for _, bits, offset in found)
     build, checksum = np.frombuffer(data, "<u8", 2).tolist()
-    total = sum(int((x * (2 * np.arange(len(x), dtype=np.uint64) + 1)).sum()) for x in fields.values())
     if len(fields) != count or (build + total) % 2**64 != checksum:
         raise UsageError("It is damaged, or was stored in the middle of a call: its checksum doesn't match.")
     return low | high << 32, fields
 
 
-def _fields(data: bytes, entries: Array) -> Iterator[tuple[int, Array]]:
+def _fields(data: bytes, entries: Array) -> Iterator[tuple[int, Array, int]]:
     offset = STAMP_BYTES
     for name, length in zip(map(int, entries[::2]), map(int, entries[1::2]), strict=False):
         size = 1 << name % 4
         if offset + size * length > len(data):
             raise UsageError(f"It is cut short or damaged: {len(data):,} bytes are fewer than it says it has.")
-        yield name, np.frombuffer(data, f"<u{size}", length, offset)
+        yield name, np.frombuffer(data, f"<u{size}", length, offset), offset
         offset += size * length

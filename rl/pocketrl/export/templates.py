@@ -266,7 +266,7 @@ static const unsigned char *$p_find(const unsigned char *stored, uint32_t key, s
 int $p_restore($p_state *state, const void *stored, size_t size) {{
     const unsigned char *const old = (const unsigned char *)stored, *from;
     size_t used = offsetof($p_state, layout);
-    uint64_t stamps[2];
+    uint64_t stamps[2], bits = 0;
     int whole = 1;
     if (!state || !stored) return $P_ERROR_NULL;
     if (size < used + 16 || $p_word(old, 0) != {layout}[0]) return $P_ERROR_FOREIGN;
@@ -275,8 +275,9 @@ int $p_restore($p_state *state, const void *stored, size_t size) {{
     for (size_t field = 0; field < $p_word(old, 1); field++) {{
         const size_t each = (size_t)1 << ($p_word(old, 4 + 2 * field) & 3), count = $p_word(old, 5 + 2 * field);
         if (count > (size - used) / each) return $P_ERROR_DAMAGED;
-        for (size_t i = 0; i < count; i++) stamps[1] -= $p_term(old + used, each, i);
-        used += each * count;
+        for (size_t i = 0; i < count; i++, used += each) {{
+            stamps[1] -= $p_share(memcpy(&bits, old + used, each), each, used);
+        }}
     }}
     if (stamps[0] != stamps[1]) return $P_ERROR_DAMAGED;
     if ($p_word(old, 2) != {layout}[2] || $p_word(old, 3) != {layout}[3]) return $P_ERROR_FOREIGN;
@@ -298,12 +299,13 @@ int $p_restore($p_state *state, const void *stored, size_t size) {{
 
 static void $p_trade($p_state *state, void *ours, void *theirs, size_t size, size_t count) {{
     unsigned char *const a = (unsigned char *)ours, *const b = (unsigned char *)theirs;
-    for (size_t i = 0; i < count; i++) state->checksum += $p_term(b, size, i) - $p_term(a, size, i);
+    for (size_t i = 0; i < count; i++) state->checksum -= $p_term(a, size, i);
     for (size_t i = 0; i < size * count; i++) {{
         const unsigned char kept = a[i];
         a[i] = b[i];
         b[i] = kept;
     }}
+    for (size_t i = 0; i < count; i++) state->checksum += $p_term(a, size, i);
 }}
 
 /* Exchange a character with the state's own. */

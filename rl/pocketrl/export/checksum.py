@@ -1,0 +1,54 @@
+"""The checksum of a device's state, in C and in Python: each element's bits times a hash of its place, summed.
+
+A write pays only for the elements that it changes, and zeros add nothing. No two places have the same weight, and the
+weights follow no pattern, so changes to a few flags or counters don't cancel.
+"""
+
+import re
+
+import numpy as np
+
+from pocketautograd.dtypes import Array
+
+_SPREAD = 0x9E3779B1  # each step of the hash permutes the 32-bit numbers, and takes only 0 to 0
+
+TERM = f"""\
+static inline uint64_t $p_weighted(const unsigned char *at, size_t size, uint32_t place) {{
+    uint32_t bits = at[0];
+    if (size == 2) bits |= (uint32_t)at[1] << 8;
+#ifdef __GNUC__ /* or else, on a small core, the copy is a call */
+    if (size > 2) at = (const unsigned char *)__builtin_assume_aligned(at, 4);
+#endif
+    if (size > 2) memcpy(&bits, at, 4);
+    place *= {_SPREAD:#x}u;
+    place ^= place >> 15;
+    return (uint64_t)bits * (uint32_t)(place * (2 * place + 1));
+}}
+
+/* What an aligned element adds to the checksum, if it lies `place` bytes into a state. */
+static inline uint64_t $p_share(const void *element, size_t size, size_t place) {{
+    const unsigned char *at = (const unsigned char *)element;
+    return $p_weighted(at, size, (uint32_t)place) + (size == 8 ? $p_weighted(at + 4, 4, (uint32_t)place + 4) : 0);
+}}
+
+static inline uint64_t $p_inside(const void *state, const void *array, size_t size, size_t index) {{
+    const unsigned char *at = (const unsigned char *)array + index * size;
+    return $p_share(at, size, (size_t)(at - (const unsigned char *)state));
+}}
+
+#define $p_term(array, size, index) $p_inside(state, array, size, index)
+"""
+
+
+def anchored(routine: str) -> str:
+    """A routine's C, with `state` handed to each kernel that keeps the checksum, since places count from there."""
+    routine = re.sub(r"(static uint64_t \$p_run_\w+\()", r"\1const void *state, ", routine)
+    return re.sub(r"(state->checksum \+= \$p_run_\w+\()", r"\1state, ", routine)
+
+
+def share(bits: Array, offset: int) -> int:
+    """What a field adds to the checksum, given its little-endian `bits` and their `offset` in the state."""
+    words = bits.view("<u4") if bits.itemsize == 8 else bits
+    place = np.arange(offset, offset + words.nbytes, words.itemsize, np.uint32) * np.uint32(_SPREAD)
+    place ^= place >> 15
+    return int(np.dot(words.astype(np.uint64), place * (2 * place + 1)))
