@@ -9,6 +9,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from pocketrl import DQN, PPO, REINFORCE, SAC, CheckpointError, Recording, StreamAC, UsageError
+from pocketrl.export.checksum import share
 
 SENSORS = Box(-np.inf, np.inf, (3,))
 REPLAY = {"buffer_size": 24, "batch_size": 8, "warmup": 6, "train_every": 3}
@@ -291,6 +292,43 @@ def test_a_bad_state_is_refused_by_python_and_by_c(learners):
             agent.imported(data.tobytes())
         assert brain.restore(own, data, ctypes.c_size_t(len(data))) == code
     assert own.tobytes() == brain.new_state().tobytes()
+
+
+def forged(brain, state, name, value):
+    """`state` with a field filled, and a checksum to match."""
+    new, field = state.copy(), brain.exported.fields[name]
+    brain.read(new, name)[...] = value
+    before, after = (
+        share(brain.read(x, name).reshape(-1).view(f"<u{field.dtype.itemsize}"), field.offset) for x in (state, new)
+    )
+    new[8:16].view(np.uint64)[0] = (int(state[8:16].view(np.uint64)[0]) + after - before) % 2**64
+    assert brain.check(new) == 0
+    return new
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "value", "words", "code"),
+    [
+        ("dqn", "experience_credit", 2**61, "counts don't agree", DAMAGED),
+        ("stream", "experience_count", 2000, "counts don't agree", DAMAGED),
+        ("stream", "experience_cursor", 7, "counts don't agree", 0),
+        ("stream", "experience_cursor", -(2**61), "out of range", DAMAGED),
+        ("ppo", "optimizer_mean_0", 3e38, "had diverged", 0),
+        ("ppo", "settings", ord("7"), "aren't a JSON object", 0),
+    ],
+)
+def test_forged_values_are_refused_and_never_stall_the_device(name, field, value, words, code, learners):
+    agent, brain = learners(name)
+    state = forged(brain, brain.new_state(), field, value)
+    with pytest.raises(CheckpointError, match=words):
+        agent.imported(state.tobytes())
+    assert brain.update(state) == code
+
+
+def test_a_rollouts_forged_cursor_ends_the_updates(learners):
+    brain = learners("ppo")[1]
+    full = forged(brain, brain.new_state(), "experience_count", 11)
+    assert brain.update(forged(brain, full, "experience_cursor", -(2**61))) == DAMAGED
 
 
 def test_no_damage_to_a_states_layout_gets_past_either_reader(learners):

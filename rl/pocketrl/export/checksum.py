@@ -49,6 +49,6 @@ def anchored(routine: str) -> str:
 def share(bits: Array, offset: int) -> int:
     """What a field adds to the checksum, given its little-endian `bits` and their `offset` in the state."""
     words = bits.view("<u4") if bits.itemsize == 8 else bits
-    place = np.arange(offset, offset + words.nbytes, words.itemsize, np.uint32) * np.uint32(_SPREAD)
+    place = np.arange(offset, offset + words.nbytes, words.itemsize, dtype=np.uint32) * _SPREAD
     place ^= place >> 15
     return int(np.dot(words.astype(np.uint64), place * (2 * place + 1)))

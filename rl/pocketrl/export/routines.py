@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Generator, Program, Tensor, no_grad, when, zeros
+from pocketautograd import Generator, Program, Tensor, check, no_grad, when, zeros
 from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
 from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, walk
@@ -14,6 +14,7 @@ from pocketrl.experience.rollout import Rollout
 from pocketrl.experience.transitions import Transitions
 from pocketrl.export.codes import Codes
 from pocketrl.export.instructions import Instructions, estimate
+from pocketrl.files.snapshot import counts_disagree
 from pocketrl.learner import Learner
 from pocketrl.spaces.actions import Box
 
@@ -108,6 +109,10 @@ def routines_of(
                 memory.assign(trained.perceive(trained.algorithm, obs, memory)[1])
         return action
 
+    def update() -> None:
+        check(~counts_disagree(trained), "its counts don't agree", RuntimeError)
+        when(trained.due() > 0, partial(trained.improve, logging=False))
+
     if temperature:
         rng = Generator(0)
         found = {
@@ -125,7 +130,7 @@ def routines_of(
         "act": deciding(lambda obs, mask, _: trained.choose(obs, mask, trained.stream.memory)[0]),
         "observe": routine(observe, **step, terminated=zeros(1, bool), truncated=zeros(1, bool)),
         "due": routine(lambda out: out.assign(trained.due().clip(0, 2**31 - 1)) is None, out=zeros((), np.int32)),
-        "update": routine(lambda: when(trained.due() > 0, partial(trained.improve, logging=False)), rounds),
+        "update": routine(update, rounds),
         "best": deciding(trained.best_action, **own),
     }
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from pocketautograd.dtypes import Array, DType
-from pocketrl.errors import UsageError
+from pocketrl.errors import SettingError, UsageError, brief
 from pocketrl.export.checksum import share
 from pocketrl.export.text import identifier
 from pocketrl.files import snapshot, spaces
@@ -20,6 +22,8 @@ STAMP_BYTES = 16  # the build number and the checksum, which lead the struct
 HEAD_WORDS = 4  # of `layout`, before its entries
 
 _FORM = "activation", "normalize", "frames"  # what else gives the weights their meaning, besides their shapes
+_TRAINED = re.compile(r"(average\.)?(network|core|critics?|targets?|log_\w+)\b|\w*optimizer\.mean|\w+_traces")
+_RUINOUS = 1e25  # a weight or a gradient this large overflows in the next update
 
 
 def key(name: str, itemsize: int) -> int:
@@ -64,17 +68,28 @@ def imported(data: bytes, original: Learner) -> snapshot.Snapshot:
     if signature != signature_of(original, fields):
         raise UsageError("It is the state of another agent: name the file that the device's learner was exported from.")
     try:
-        learner = sized(original, json.loads(fields[key("settings", 1)].tobytes()))
-        for name, tensor in learner.state_dict().items():
-            if (bits := fields.get(key(identifier(name), tensor.dtype.itemsize))) is not None:
-                tensor.data[...] = bits.view(np.uint8 if tensor.dtype == bool else tensor.dtype).reshape(tensor.shape)
-    except (KeyError, TypeError, ValueError) as error:
-        raise UsageError(f"It doesn't fit that agent: {error}") from None
+        learner = sized(original, _settings(fields))
+    except SettingError as error:
+        raise UsageError(f"Its settings don't fit that agent: {brief(error)}") from None
+    for name, tensor in learner.state_dict().items():
+        if (bits := fields.get(key(identifier(name), tensor.dtype.itemsize))) is not None:
+            if bits.size != tensor.size:
+                raise UsageError(f"Its {name!r} has {bits.size:,} numbers, where its settings give {tensor.size:,}.")
+            tensor.data[...] = bits.view(np.uint8 if tensor.dtype == bool else tensor.dtype).reshape(tensor.shape)
+            if _TRAINED.match(name) and (abs(tensor.data) > _RUINOUS).any():
+                raise UsageError(f"The device's learning had diverged: {name!r} is beyond {_RUINOUS:g}.")
     learner.edits.accept()
     taken = snapshot.take(learner)
     if not all(np.isfinite(array).all() for name, array in taken.arrays.items() if not name.startswith("space.")):
         raise UsageError("The device's learning had diverged: it holds a NaN or an infinity.")
     return taken
+
+
+def _settings(fields: dict[int, Array]) -> dict[str, Any]:
+    with suppress(KeyError, ValueError, RecursionError):
+        if isinstance(settings := json.loads(fields[key("settings", 1)].tobytes()), dict):
+            return settings
+    raise UsageError("Its settings are missing, or aren't a JSON object.")
 
 
 def _parsed(data: bytes) -> tuple[int, dict[int, Array]]:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocketautograd import Tensor, no_grad
+from pocketautograd import Tensor, minimum, no_grad
 from pocketautograd.dtypes import Array
 from pocketrl import limits
 from pocketrl.algorithms.base import Algorithm
 from pocketrl.errors import UsageError
+from pocketrl.experience.queue import Queue
+from pocketrl.experience.table import SingleUseTable
 from pocketrl.files import spaces
 from pocketrl.fingerprints import is_plain
 from pocketrl.learner import Learner
@@ -124,6 +126,15 @@ def _extremes(learner: Learner) -> set[str]:
     return {name for name in learner.state_dict() if re.fullmatch(r"(other_)?statistics\.(\w+\.)?extremes", name)}
 
 
+def counts_disagree(learner: Learner) -> Tensor:
+    """Whether its counts, which no training could have given, ask for updates without end or from no row."""
+    if isinstance(table := learner.experience, Queue):
+        return (table.cursor < 0) | (table.cursor > table.count) | (table.count > table.capacity)
+    if isinstance(table, SingleUseTable):
+        return table.cursor < 0
+    return learner.due() > minimum(table.count, limits.STREAMS)
+
+
 def _arrays(learner: Learner, policy_only: bool, policy: dict[str, Tensor]) -> dict[str, Array]:
     state = {name: tensor.data for name, tensor in learner.state_dict().items() if not name.startswith("experience.")}
     if policy_only:
@@ -158,8 +169,7 @@ def _fill(learner: Learner, arrays: dict[str, Array], policy_only: bool, may_lac
 def _check_experience(learner: Learner) -> None:
     learner.experience.loaded()
     rows = {name: array[1:] for name, array in learner.experience.arrays().items() if array.ndim}
-    stalls = learner.experience.overwrites and learner.due() > min(learner.experience.count, limits.STREAMS)
-    if stalls or learner.overshoot > limits.STREAMS:
+    if counts_disagree(learner) or learner.overshoot > limits.STREAMS:
         raise ValueError("its counts don't agree")
     if not all(np.isfinite(array).all() for array in rows.values()):
         raise ValueError("its experience has a NaN or an infinity")
