@@ -52,6 +52,11 @@ const refusals = [
 ].map((call) => { try { call(); } catch (error) { return error.message; } });
 other.restore(brain.save());
 writeFileSync("state.bin", other.save());
+const guest = brain.character();
+guest.observe(seen[0], acted[0], 1, seen[1]);
+brain.restore(saved);
+guest.observe(seen[1], acted[0], 10, seen[2], { terminated: true });
+writeFileSync("guest.bin", brain.save());
 console.log(JSON.stringify({ played, acted, best: play(other.bestEpisode()), refusals }));
 """
 
@@ -83,6 +88,7 @@ def test_the_web_module_acts_and_learns_as_python_does(case, tmp_path, run):
         twin.observe(obs, acted[-1], i % 3, following, terminated=i % 5 == 4, mask=mask, next_mask=mask)
     learned = agent.imported(tmp_path / "state.bin")
     assert close(found["acted"], plain(acted)) and learned.updates == twin.updates > 0
+    assert 10 in agent.imported(tmp_path / "guest.bin").state()["recent_returns"].numpy()  # a new episode, so not 11
     for name, life in (("played", agent.episode(learn=False)), ("best", learned.episode(learn=False))):
         assert close(found[name], plain([life.act(obs, mask) for obs in seen]))
     words = (
@@ -109,6 +115,7 @@ class Game {
             var who = i % 2 == 0 ? other : null;
             var action = learner.Act(obs, character: who);
             obs[1] = -1;
+            try { learner.Observe(obs, action, float.NaN, obs, character: who); } catch (System.ArgumentException) {}
             learner.Observe(obs, action, 1, obs, character: who);
             obs[1] = 1;
             learner.Update();
@@ -117,6 +124,9 @@ class Game {
         var again = new MyBot.Learner();
         again.Restore(learner.Save());
         System.IO.File.WriteAllBytes("state.bin", again.Save());
+        learner.Restore(again.Save());
+        learner.Observe(new float[2], new int[1], 10, new float[2], terminated: true);
+        System.IO.File.WriteAllBytes("restored.bin", learner.Save());
         try { MyBot.Policy(new float[5]); } catch (System.ArgumentException) { System.Console.WriteLine(-1); }
     }
 }
@@ -133,6 +143,7 @@ def test_csharp_calls_the_library(tmp_path, run):
     assert actions == [*(agent.policy([i / 30, 1], [1, 1, i % 2]) for i in range(30)), -1]
     learned = agent.imported(tmp_path / "state.bin")
     assert learned.updates == 13
+    assert agent.imported(tmp_path / "restored.bin").progress().mean_return == 10  # a new episode, so not 25
     assert [set(learned.state()[f"experience.{name}"].numpy()[1:, 1]) for name in ("obs", "next_obs")] == [{1}, {-1}]
 
 

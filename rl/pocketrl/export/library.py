@@ -32,6 +32,7 @@ _TAKEN = {
     "System",
     "Buffer",
     "Marshal",
+    "Array",
 }
 _PAGE_BITS = 14
 

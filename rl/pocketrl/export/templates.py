@@ -101,7 +101,7 @@ $P_API int $p_check(const $p_state *state);
  * That keeps all that it learned, and its experience too if the sizes are the same. */
 $P_API int $p_restore($p_state *state, const void *stored, size_t size);
 
-/* Where one of several characters stands in its episode. Start each with zeros. */
+/* Where one of several characters stands in its episode. Fill each with zeros at first, and after $p_restore. */
 {character}
 
 /* As $p_act and $p_observe, for one of the characters that share a learner. */

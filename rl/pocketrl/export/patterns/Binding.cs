@@ -58,12 +58,22 @@ public static class @name@ {
         internal object obs, mask;
         internal readonly @obs@[] seen = new @obs@[ObsSize];
         internal readonly byte[] legal = new byte[MaskSize];
+        internal object era;
     }
 
     /// <summary>Goes on learning from the exported agent. It is for one thread at a time.</summary>
     public sealed class Learner {
         readonly long[] state = new long[@state_size@ / 8];
         readonly Character own = new Character();
+        object era = new object();
+
+        // After Restore, or in another learner, a character's episode isn't one that the state knows.
+        Character Present(Character character) {
+            character = character ?? own;
+            if (character.era != era) Array.Clear(character.words, 0, character.words.Length);
+            character.era = era;
+            return character;
+        }
 
         public Learner(ulong seed = 0) { Check($p_init(state, seed)); }
 
@@ -73,7 +83,7 @@ public static class @name@ {
         /// <summary>Chooses an action, exploring.</summary>
         public @action@[] Act(@obs@[] obs, byte[] mask = null, Character character = null) {
             var action = new @action@[ActionSize];
-            character = character ?? own;
+            character = Present(character);
             Check($p_act_as(state, character.words, Sized(obs, ObsSize), Sized(mask, MaskSize), action));
             character.obs = obs;
             character.mask = mask;
@@ -85,13 +95,13 @@ public static class @name@ {
         /// <summary>Records what an action led to.</summary>
         public void Observe(@obs@[] obs, @action@[] action, float reward, @obs@[] nextObs, bool terminated = false,
                 bool truncated = false, byte[] mask = null, byte[] nextMask = null, Character character = null) {
-            character = character ?? own;
+            character = Present(character);
             if (obs != null && obs == nextObs && obs == character.obs) obs = character.seen;
             if (mask != null && (mask == nextMask || nextMask == null) && mask == character.mask) mask = character.legal;
-            character.obs = character.mask = null;
             Check($p_observe_as(state, character.words, Sized(obs, ObsSize), Sized(mask, MaskSize),
                 Sized(action, ActionSize), reward, Sized(nextObs, ObsSize), Sized(nextMask, MaskSize),
                 terminated ? 1 : 0, truncated ? 1 : 0));
+            character.obs = character.mask = null;
         }
 
         /// <summary>Does the updates that are due, but starts none after the budget. Returns how many.</summary>
@@ -123,6 +133,7 @@ public static class @name@ {
         /// <summary>Goes on from what this or another export of the same agent saved.</summary>
         public void Restore(byte[] bytes) {
             Check($p_restore(state, bytes, (UIntPtr)(bytes == null ? 0 : bytes.Length)));
+            era = new object();
         }
     }
 //? }

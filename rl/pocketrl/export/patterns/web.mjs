@@ -112,11 +112,16 @@ export async function load() {
   return brain; //? no learner
 //? learner {
 
-  function character(own = new Uint8Array(SIZES.character)) {
+  let era = 0; // counts restores and resets, after which no character's episode is the one that the state knows
+
+  function character() {
+    const kept = new Uint8Array(SIZES.character);
+    let born = era;
+    const own = () => (born === era ? kept : ((born = era), kept.fill(0)));
     let acted = {}; // the values of its last act, and what they then held, since a game may change them in place
     return {
       act(obs, mask) {
-        using(own, () => c.brain_act_as(state, ownAt, seen(obs, obsAt), legal(mask, maskAt), actionAt));
+        using(own(), () => c.brain_act_as(state, ownAt, seen(obs, obsAt), legal(mask, maskAt), actionAt));
         acted = { obs, mask, row: bytes(obsAt, OBS_BYTES).slice(), flags: bytes(maskAt, SIZES.mask).slice() };
         return unpack(actions());
       },
@@ -131,19 +136,19 @@ export async function load() {
         const before = bytes(seen(obs, obsAt), OBS_BYTES), after = bytes(seen(nextObs, nextAt), OBS_BYTES);
         if (obs === acted.obs && before.every((byte, i) => byte === after[i])) before.set(acted.row);
         if (mask && mask === acted.mask && (nextMask ?? mask) === mask) bytes(maskAt, SIZES.mask).set(acted.flags);
-        using(own, () => c.brain_observe_as(state, ownAt, obsAt, masks[0], actionAt, reward, nextAt, masks[1],
+        using(own(), () => c.brain_observe_as(state, ownAt, obsAt, masks[0], actionAt, reward, nextAt, masks[1],
           !!terminated, !!truncated));
         acted = {};
       },
     };
   }
 
-  const own = new Uint8Array(SIZES.character), best = (...rest) => c.brain_best(state, ...rest);
+  const best = (...rest) => c.brain_best(state, ...rest);
   check(c.brain_init(state, 0n));
   return {
     ...brain,
-    ...character(own),
-    character: () => character(),
+    ...character(),
+    character,
     best: forgetful(best, "bestEpisode"),
     bestEpisode: () => player(best),
     get due() { return c.brain_due(state); },
@@ -160,11 +165,11 @@ export async function load() {
       reach(end + given.length);
       bytes(end, given.length).set(given);
       check(c.brain_restore(state, end, given.length));
-      own.fill(0);
+      era++;
     },
     reset(seed = 0) {
       check(c.brain_init(state, BigInt(seed)));
-      own.fill(0);
+      era++;
     },
   };
 //? }
