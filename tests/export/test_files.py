@@ -132,6 +132,15 @@ def test_no_file_is_lost(tmp_path, monkeypatch):
     assert len(before) == 4
 
 
+def test_an_onnx_export_replaces_only_an_earlier_one(tmp_path):
+    for _ in range(2):
+        model = onnx.load(small().export(tmp_path / "brain.onnx").paths[0])
+    model.producer_name = "pytorch"
+    onnx.save(model, tmp_path / "brain.onnx")
+    with pytest.raises(UsageError, match="isn't from an export"):
+        small().export(tmp_path / "brain.onnx")
+
+
 class Wrapping(nn.Linear):
     def forward(self, x):
         return super().forward(x % 1)

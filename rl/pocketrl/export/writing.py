@@ -30,6 +30,9 @@ from pocketrl.validation import number
 
 FORMATS = {"c": (".c",), "onnx": (".onnx",), "web": (".mjs", ".js"), "library": tuple(SUFFIXES), "arduino": ()}
 
+# What shows a binary file to be an export's: one of its messages, or ONNX's field `producer_name`.
+_MARKS = dict.fromkeys(SUFFIXES, SHARED["NEXT_MASK"]) | {".onnx": "\x12\x08pocketrl"}
+
 SLOW_RATE = 32e6  # instructions a second, at 48 MHz
 SLOW_SECONDS = 0.02  # a usual control period
 
@@ -164,10 +167,7 @@ _FILES: dict[str, Callable[[Source, Path, str], dict[Path, bytes]]] = {
 def _write(files: dict[Path, bytes]) -> None:
     for target in files:
         old = target.read_bytes() if writable(target).exists() else b""
-        if (
-            old.strip()
-            and (SHARED["NEXT_MASK"] if target.suffix.lower() in SUFFIXES else SIGNATURE).encode() not in old
-        ):
+        if old.strip() and _MARKS.get(target.suffix.lower(), SIGNATURE).encode() not in old:
             raise UsageError(f"{target} exists and isn't from an export; choose another name, or remove it.")
     for target, contents in files.items():
         replace(target, contents)
@@ -195,7 +195,7 @@ def _write_onnx(learner: Learner, name: str, types: Interface, file: Path, mask:
     from pocketrl.export.model import policy_model
 
     model = policy_model(learner, name, types, masked=mask)
-    replace(file, model.SerializeToString())
+    _write({file: model.SerializeToString()})
     inputs, outputs = (" and ".join(value.name for value in side) for side in (model.graph.input, model.graph.output))
     unmasked = ". It may choose any action; --mask adds an input for the legal ones"
     return Export(
