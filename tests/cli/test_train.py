@@ -6,15 +6,18 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import gymnasium
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import pocketrl
 from pocketrl.cli.outputs import claim
 from pocketrl.cli.start import command_line
 from pocketrl.cli.values import count
+from pocketrl.errors import Diverged
 from pocketrl.loops.reporters import csv_log
 from pocketrl.presets import preset
 
@@ -137,9 +140,10 @@ def test_an_environment_that_raises_shows_its_traceback_and_keeps_the_progress(r
 
 @pytest.mark.parametrize("how", [f"{CORRIDOR} --env-arg jam_at=1", "cartpole --lr 1e38"])
 def test_a_run_that_learns_nothing_or_diverges_replaces_nothing(run, folder, how):
-    (folder / "good").write_text("an earlier agent")
+    pocketrl.make_agent("cartpole", seed=9).save(folder / "good")
+    earlier = (folder / "good").read_bytes()
     assert run(f"train {how} --out good").status == run(f"train {how}").status == 1
-    assert (folder / "good").read_text() == "an earlier agent"
+    assert (folder / "good").read_bytes() == earlier
     assert not list(folder.glob("*.safetensors"))
 
 
@@ -243,6 +247,32 @@ def test_periodic_evaluation_saves_the_best_beside_the_last(run):
     assert result["best"]["file"] == "cartpole-reinforce-best.safetensors"
     assert pocketrl.load(result["best"]["file"]).steps == result["best"]["steps"]
     assert pocketrl.load(result["file"]).steps == 8000
+
+
+def test_the_best_policy_is_saved_with_each_checkpoint_and_after_divergence(run, folder, monkeypatch):
+    seen = []
+
+    def diverge(now):
+        seen.append(sorted(file.name for file in folder.glob("*.safetensors")))
+        if now.steps >= 2000:
+            raise Diverged("It diverged.")
+
+    monkeypatch.setattr("pocketrl.cli.train.display", lambda *_: nullcontext(diverge))
+    result = run("train cartpole --steps 8k --eval-every 1k")
+    assert result.status == 1 and "is in cartpole-reinforce-best.safetensors" in result.err
+    assert [file.name for file in folder.glob("*.safetensors")] == ["cartpole-reinforce-best.safetensors"]
+    run("train cartpole --steps 8k --eval-every 1k --checkpoint-seconds 1e-9 --out a.safetensors")
+    assert seen[-1][:2] == ["a-best.safetensors", "a.safetensors"] and not list(folder.glob("a-best-*"))
+
+
+def test_out_replaces_a_damaged_agent_but_nothing_foreign(run, refused, folder):
+    (folder / "Makefile").write_text("all:")
+    safetensors.numpy.save_file({"weight": np.ones(3)}, folder / "model.safetensors")
+    for name in ("Makefile", "model.safetensors"):
+        assert "isn't an agent" in refused(f"train cartpole --steps 1k --out {name}")
+    pocketrl.make_agent("cartpole").save(folder / "cut")
+    os.truncate(folder / "cut", 300)
+    assert run("train cartpole --steps 1k --out cut").status == 0
 
 
 def test_outputs_that_collide_are_refused(refused, folder):

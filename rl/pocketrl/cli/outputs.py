@@ -15,6 +15,7 @@ from pocketrl.errors import UsageError
 from pocketrl.files.atomic import writable
 
 _OTHER_FORMATS = (".c", ".h", ".onnx", ".py", ".toml")
+_HEAD_BYTES = 256  # within which a saved agent names its format
 
 
 def slug(env_name: str | None) -> str:
@@ -50,12 +51,12 @@ def destination(out: str | None, stem: str, suffix: str, inputs: Iterable[object
     if (target := writable(place)).exists() and target.stat().st_size:
         from pocketrl.files import container
 
-        if container.format_of(target) == container.RECORDING:
+        if (kind := container.format_of(target)) == container.RECORDING:
             raise UsageError(f"--out {out} would replace a recording; name another.")
         with target.open("rb") as file:
-            foreign = file.read(9)[8:] != b"{"
+            ours = kind is not None or b'"format":"pocketrl"' in file.read(_HEAD_BYTES)  # though it may be damaged
         read = any(isinstance(x, str | Path) and os.path.isfile(x) and target.samefile(x) for x in inputs)
-        if read or (foreign and place.suffix.lower() not in ("", suffix)):
+        if read or not ours:
             raise UsageError(f"--out {out} would replace a file that isn't an agent; name another.")
     return lambda: place
 

@@ -6,12 +6,13 @@ import sys
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict
 from json import dumps
+from pathlib import Path
 from typing import Any, TextIO
 
 from pocketrl.cli.config import Request, request
 from pocketrl.cli.failures import explain
 from pocketrl.cli.options import AgentName, EnvArgs, EnvName, File, Network, Real, Switch, Whole
-from pocketrl.cli.outputs import claim, destination, save, slug
+from pocketrl.cli.outputs import claim, destination, save, saving, slug
 from pocketrl.cli.start import command_line, own_code, starting_agent
 from pocketrl.loops.display import Meter, clock, display, figure, is_live
 
@@ -116,6 +117,8 @@ def train(
         run.keep_best()
     if run.saved_at is not None:
         print(dumps(run.summary()) if json else run.farewell())
+    elif best := run.best_line():
+        print(best, file=sys.stderr)
     return status
 
 
@@ -161,15 +164,24 @@ class _Run:
             )
 
     def keep_best(self) -> None:
-        """Save the policy that periodic evaluation chose, if there is one."""
-        if (best := self._agent.history.best) is not None and self.saved_at is not None:
-            file = claim(f"{self._file().with_suffix('')}-best", SUFFIX)
+        """Save the policy that periodic evaluation chose, unless it is saved already."""
+        if (best := self._agent.history.best) is None or (self._best and self._best["steps"] == best.steps):
+            return
+        with saving(last := self._file()):
+            file = Path(self._best["file"]) if self._best else claim(f"{last.with_suffix('')}-best", SUFFIX)
             save(best.agent, file, policy_only=True)
-            self._best = {"file": str(file), "steps": best.steps, "mean": best.evaluation.mean}
+        self._best = {"file": str(file), "steps": best.steps, "mean": best.evaluation.mean}
+
+    def best_line(self) -> str:
+        """Where that policy is, if there is one."""
+        if (best := self._best) is None:
+            return ""
+        return f"The best evaluation, {figure(best['mean'])} at step {best['steps']:,}, is in {best['file']}"
 
     def _save(self) -> None:
         save(self._agent, self._file(), policy_only=bool(self._asked.policy_only))
         self.saved_at = self._agent.steps
+        self.keep_best()
 
     def summary(self) -> dict[str, Any]:
         """The run as plain data."""
@@ -201,8 +213,8 @@ class _Run:
             late += "\nNothing was learned: the first update needs more steps than that."
         if not len(history.returns) and history.steps >= 1000:
             late += "\nNo episode ended. If none can, give it a time limit (gymnasium.wrappers.TimeLimit)."
-        if best := self._best:
-            late += f"\nThe best evaluation, {figure(best['mean'])} at step {best['steps']:,}, is in {best['file']}"
+        if best := self.best_line():
+            late += f"\n{best}"
         earlier = "" if self.saved_at == agent.steps else f" as it was at step {self.saved_at:,}"
         ending = _ENDINGS.get(str(history.stopped), "Trained for")
         return (
