@@ -110,8 +110,11 @@ def sweep(
     screen = None if json else sys.stdout
     with redirect_stdout(sys.stderr):
         base, plan = _prepare(asked, ranges, episodes)
-        files = own_files([base.env, base.network or "", base.agent], [*(include or ()), *_named_files(base)])
-        plan |= {"files": fingerprints(files)} | ({"seeds": [base.seed, seeds], "parallel": parallel} if ranges else {})
+        named = {x: Path(x) for x in base.env_args.values() if isinstance(x, str) and os.path.isfile(x)}
+        inside = [file for file in named.values() if Path(os.path.abspath(file)).is_relative_to(Path.cwd())]
+        files = own_files([base.env, base.network or "", base.agent], [*(include or ()), *inside])
+        plan |= {"files": fingerprints(named | files)}
+        plan |= {"seeds": [base.seed, seeds], "parallel": parallel} if ranges else {}
         folder = Path("sweeps", f"{slug(base.env)}-{slug(base.agent)}-{digest(plan)[:8]}")
 
         from pocketrl.cli.findings import Findings
@@ -136,7 +139,8 @@ def _prepare(asked: Request, ranges: Space, episodes: int) -> tuple[Run, dict[st
     """The run that the sweep varies, and all that its results depend on. Mistakes surface here, not in every run."""
     if unused := [name for name, value in asked._asdict().items() if value is not None and name not in _SWEPT]:
         warnings.warn(f"a sweep doesn't use the config's {', '.join(unused)}", stacklevel=1)
-    agent, env, env_args = starting_agent(asked._replace(resume=None))
+    agent, env, env_args = starting_agent(asked._replace(resume=None, teacher=None))
+    agent.close()
     fixed = asdict(agent.settings)
     for name, dimension in ranges.items():
         for value in dimension.extremes:
@@ -147,12 +151,6 @@ def _prepare(asked: Request, ranges: Space, episodes: int) -> tuple[Run, dict[st
     plan = {name: value for name, value in asdict(base).items() if name != "seed"}
     space = {name: asdict(dimension) for name, dimension in ranges.items()}
     return base, plan | {"settings": fixed, "space": space, "version": pocketrl.__version__}
-
-
-def _named_files(run: Run) -> list[Path]:
-    """The files in the current folder that the environment's arguments name."""
-    names = (value for value in run.env_args.values() if isinstance(value, str) and os.path.isfile(value))
-    return [Path(name) for name in names if Path(os.path.abspath(name)).is_relative_to(Path.cwd())]
 
 
 def _pool(address: str | None, jobs: int, files: dict[str, Path]) -> Pool:

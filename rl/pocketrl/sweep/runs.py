@@ -8,12 +8,13 @@ import tempfile
 import time
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pocketrl.imports import users_callable
+from pocketrl.sweep.sources import files_read
 
 CURVE_POINTS = 100
 
@@ -47,12 +48,14 @@ class Outcome:
     """A run's mean evaluation return and its policy's file, or else the `error` that ended it.
 
     `curve` is the mean return of recent training episodes, or the rating, at evenly spaced steps from 0 to the last.
+    `read` has the fingerprints of the files that the user's code had read.
     """
 
     score: float | None = None
     curve: Sequence[float] = ()
     seconds: float = 0.0
     policy: bytes = b""
+    read: Mapping[str, str | None] = field(default_factory=dict)
     error: str | None = None
     trace: str = ""
 
@@ -72,6 +75,7 @@ def _perform(run: Run) -> Outcome:
     from pocketrl.environments import seed_globals
 
     start = time.perf_counter()
+    read = files_read() if ":" in f"{run.env}{run.agent}{run.network}" else {}
     network = None if run.network is None else users_callable(run.network)
     seed_globals(run.seed)
     with make_agent(run.env, run.agent, env_args=run.env_args, seed=run.seed, network=network, **run.settings) as agent:
@@ -84,4 +88,4 @@ def _perform(run: Run) -> Outcome:
     curve = np.interp(np.linspace(0, run.steps, CURVE_POINTS + 1), *known.T).tolist() if len(known) else []
     with tempfile.TemporaryDirectory() as folder:
         agent.save(file := Path(folder, "policy.safetensors"), policy_only=True)
-        return Outcome(score, curve, time.perf_counter() - start, file.read_bytes())
+        return Outcome(score, curve, time.perf_counter() - start, file.read_bytes(), dict(read))

@@ -5,11 +5,19 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.util import source_from_cache
 from pathlib import Path
+from traceback import walk_stack
+from typing import Any
 
 from pocketrl.errors import UsageError
 
 MAX_BYTES = 100 * 2**20
+
+_OURS = ("pocketrl.", "pocketenvs.", "pocketautograd.")
+_INSTALLED = [Path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")]
 
 
 def own_files(names: Iterable[str], extras: Iterable[Path]) -> dict[str, Path]:
@@ -20,13 +28,12 @@ def own_files(names: Iterable[str], extras: Iterable[Path]) -> dict[str, Path]:
     here = Path.cwd()
     files: dict[str, Path] = {}
     wanted = {name.partition(":")[0].partition(".")[0] for name in names if ":" in name}
-    installed = [Path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")]
     for name, module in list(sys.modules.items()) if wanted else ():
         spec = vars(module).get("__spec__") if hasattr(module, "__dict__") else None
         if spec is None or spec.name != name or "." in name:
             continue
         for place in map(Path, spec.submodule_search_locations or [spec.origin] * spec.has_location):
-            if place.parent == here or (name in wanted and not any(map(place.is_relative_to, installed))):
+            if place.parent == here or (name in wanted and not _is_installed(place)):
                 files |= {f.relative_to(place.parent).as_posix(): f for f in _walk(place) if f.suffix == ".py"}
     for extra in extras:
         place = Path(os.path.abspath(extra))
@@ -38,9 +45,53 @@ def own_files(names: Iterable[str], extras: Iterable[Path]) -> dict[str, Path]:
     return files
 
 
-def fingerprints(files: Mapping[str, Path]) -> dict[str, str]:
+def fingerprints(files: Mapping[str, Path]) -> dict[str, str | None]:
     """A digest of each file, by which a sweep knows that its environment has been edited."""
-    return {name: hashlib.sha256(files[name].read_bytes()).hexdigest()[:16] for name in sorted(files)}
+    return {name: fingerprint(files[name]) for name in sorted(files)}
+
+
+def fingerprint(file: str | Path) -> str | None:
+    """A digest of the file, if there is one to read."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(file):
+            with open(file, "rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    return None
+
+
+@cache
+def files_read() -> Mapping[str, str | None]:
+    """From the first call on, the `fingerprint` of each file in the current folder that code from there has read.
+
+    That takes in the modules that it imports. A file that the code also writes is its own affair, and is left out.
+    """
+    here, seen, found = Path.cwd(), set[Path](), dict[str, str | None]()
+
+    def is_own(file: Path) -> bool:
+        return file.is_relative_to(here) and not _is_installed(file)
+
+    def notice(event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        file = Path(os.path.abspath(os.fsdecode(arguments[0])))
+        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            if is_own(file):
+                seen.add(file)
+                found.pop(file.relative_to(here).as_posix(), None)
+            return
+        with suppress(ValueError):
+            file = Path(source_from_cache(str(file))) if file.suffix == ".pyc" else file
+        callers = (x for x, _ in walk_stack(sys._getframe()) if not str(x.f_globals.get("__name__")).startswith(_OURS))
+        if file not in seen and is_own(file) and any(is_own(Path(x.f_code.co_filename)) for x in callers):
+            seen.add(file)
+            found[file.relative_to(here).as_posix()] = fingerprint(file)
+
+    sys.addaudithook(notice)
+    return found
+
+
+def _is_installed(place: Path) -> bool:
+    return any(map(place.is_relative_to, _INSTALLED))
 
 
 def _walk(place: Path) -> Iterator[Path]:
