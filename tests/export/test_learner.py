@@ -204,6 +204,9 @@ def test_changes_to_two_counters_do_not_cancel_in_the_checksum(learners):
     brain.read(one_up_one_down, "steps")[...] += 1
     brain.read(one_up_one_down, "updates")[...] -= 1
     top_bits[[fields[name].offset + 7 for name in ("steps", "updates")]] ^= 128
+    stamps = state.copy()
+    stamps[:16].view(np.uint64)[...] += 1
+    assert brain.restore(state, stamps, ctypes.c_size_t(len(stamps))) == DAMAGED
     for data in (one_up_one_down, top_bits):
         assert brain.check(data) == brain.restore(state, data, ctypes.c_size_t(len(data))) == DAMAGED
         with pytest.raises(CheckpointError, match="checksum"):
@@ -314,6 +317,7 @@ def forged(brain, state, name, value):
         ("stream", "experience_cursor", 7, "counts don't agree", 0),
         ("stream", "experience_cursor", -(2**61), "out of range", DAMAGED),
         ("ppo", "optimizer_mean_0", 3e38, "had diverged", 0),
+        ("sac", "experience_action", 3e38, "had diverged", 0),
         ("ppo", "settings", ord("7"), "aren't a JSON object", 0),
     ],
 )

@@ -22,8 +22,10 @@ STAMP_BYTES = 16  # the build number and the checksum, which lead the struct
 HEAD_WORDS = 4  # of `layout`, before its entries
 
 _FORM = "activation", "normalize", "frames"  # what else gives the weights their meaning, besides their shapes
-_TRAINED = re.compile(r"(average\.)?(network|core|critics?|targets?|log_\w+)\b|\w*optimizer\.mean|\w+_traces")
-_RUINOUS = 1e25  # a weight or a gradient this large overflows in the next update
+_MODEST = re.compile(
+    r"(average\.)?(network|core|critics?|targets?|log_\w+)\b|\w*optimizer\.mean|\w+_traces|experience\.action"
+)
+_RUINOUS = 1e25  # a weight, a gradient or a coded action this large overflows in the next update
 
 
 def key(name: str, itemsize: int) -> int:
@@ -76,7 +78,7 @@ def imported(data: bytes, original: Learner) -> snapshot.Snapshot:
             if bits.size != tensor.size:
                 raise UsageError(f"Its {name!r} has {bits.size:,} numbers, where its settings give {tensor.size:,}.")
             tensor.data[...] = bits.view(np.uint8 if tensor.dtype == bool else tensor.dtype).reshape(tensor.shape)
-            if _TRAINED.match(name) and (abs(tensor.data) > _RUINOUS).any():
+            if _MODEST.match(name) and (abs(tensor.data) > _RUINOUS).any():
                 raise UsageError(f"The device's learning had diverged: {name!r} is beyond {_RUINOUS:g}.")
     learner.edits.accept()
     taken = snapshot.take(learner)
@@ -102,8 +104,8 @@ def _parsed(data: bytes) -> tuple[int, dict[int, Array]]:
         raise UsageError(f"It is a state of format {version}, and this pocketrl reads {VERSION}; upgrade it.")
     found = list(_fields(data, words[HEAD_WORDS : HEAD_WORDS + 2 * count]))
     fields, total = {name: bits for name, bits, _ in found}, sum(share(bits, offset) for _, bits, offset in found)
-    build, checksum = np.frombuffer(data, "<u8", 2).tolist()
-    if len(fields) != count or (build + total) % 2**64 != checksum:
+    stamps = np.frombuffer(data, "<u8", 2)  # the build counts from the checksum's place, since place 0 has no weight
+    if len(fields) != count or (share(stamps[:1], 8) + total) % 2**64 != int(stamps[1]):
         raise UsageError("It is damaged, or was stored in the middle of a call: its checksum doesn't match.")
     return low | high << 32, fields
 

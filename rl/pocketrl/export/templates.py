@@ -179,7 +179,7 @@ static const struct {{
 }};
 
 static uint64_t $p_sum(const $p_state *state) {{
-    uint64_t total = $P_BUILD;
+    uint64_t total = $p_share(&state->build, 8, 8); /* at the checksum's place, since place 0 has no weight */
     for (size_t field = 0; field < {count}; field++) {{
         for (size_t i = 0; i < $p_fields[field].count; i++) {{
             total += $p_term((const unsigned char *)state + $p_fields[field].offset, $p_fields[field].size, i);
@@ -279,7 +279,7 @@ int $p_restore($p_state *state, const void *stored, size_t size) {{
             stamps[1] -= $p_share(memcpy(&bits, old + used, each), each, used);
         }}
     }}
-    if (stamps[0] != stamps[1]) return $P_ERROR_DAMAGED;
+    if ($p_share(stamps, 8, 8) != stamps[1]) return $P_ERROR_DAMAGED;
     if ($p_word(old, 2) != {layout}[2] || $p_word(old, 3) != {layout}[3]) return $P_ERROR_FOREIGN;
     if (stored == state) return $p_check(state);
     $p_init(state, 0);
