@@ -1,8 +1,8 @@
 """The long reliability runs behind docs/reliability.md. Each prints what it saw, and raises if a promise is broken.
 
-python benchmarks/stress.py [fuzz kills features disk steps billions agents age parallel threads]
+python benchmarks/stress.py [fuzz fuzz_states kills features disk states steps billions agents age parallel threads]
 
-It needs Linux, for /proc and the resource limits.
+It needs Linux, for /proc and the resource limits. The runs on device states need `cc`, with its sanitizers.
 """
 
 import copy
@@ -14,14 +14,14 @@ import resource
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from device_states import fuzz_states, states
+from fuzzing import FORK, ODD, in_child, mangled, resident, survive
 
 import pocketrl
 from pocketautograd import Generator, jit, loop, zeros
@@ -31,9 +31,8 @@ from pocketrl.cli.config import read_config
 from pocketrl.files import container
 from pocketrl.loops import plots
 
-MB = 2**20
 WORLDS = {"dqn": "cartpole", "reinforce": "cartpole", "ppo": "pendulum", "sac": "pendulum"}
-FORK, SPAWN = multiprocessing.get_context("fork"), multiprocessing.get_context("spawn")
+SPAWN = multiprocessing.get_context("spawn")
 
 
 def small(name: str, steps: int = 2000, seed: int = 0) -> pocketrl.Agent:
@@ -76,34 +75,9 @@ def contents(agent: pocketrl.Agent) -> dict[str, bytes]:
     return {name: x.tobytes() for name, x in agent._snapshot(False).arrays.items() if not name.startswith("loop.")}
 
 
-def resident() -> float:
-    """This process's memory in MB."""
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / MB
-
-
-def in_child(job: Callable[[], None]) -> None:
-    """Run `job` in a fork, so that its limits end with it and a crash is reported."""
-    child = FORK.Process(target=job)
-    child.start()
-    child.join()
-    assert child.exitcode == 0, f"it exited with {child.exitcode}"
-
-
 # Fuzzing
 
 CONFIG = b'env = "snake"\nagent = "dqn"\nsteps = 300_000\nlr = 5e-4\nhidden = [128, 128]\n[env_args]\nsize = 12\n'
-SCRAPS = [*(bytes([byte]) for byte in b"[](){}\"'\\=.,-*^#SGX9e \n\r\0"), b"\xef\xbb\xbf", b"nan", b"1e999", b"**9"]
-ODD = [None, True, -1, 0, 1, 3, 2**31, 10**12, 2**64, 10**400, 0.5, float("nan"), "", "x", "os:abort", [], {}]
-
-
-def mangled(data: bytes, rng: random.Random) -> bytes:
-    """`data` after a few cuts, stray bytes and long repeats."""
-    for _ in range(rng.randint(1, 3)):
-        start = rng.randint(0, len(data))
-        end = start + rng.choice([0, 0, 1, 4, len(data)])
-        scrap = rng.choice([b"", rng.randbytes(1), rng.choice(SCRAPS), data[start : start + 8]])
-        data = data[:start] + scrap * rng.choice([1, 1, 1, 1, 2, 20, 400, 30_000]) + data[end:]
-    return data
 
 
 def forge(good: Path, file: Path, rng: random.Random) -> None:
@@ -121,26 +95,6 @@ def forge(good: Path, file: Path, rng: random.Random) -> None:
         filled = np.full(array.shape, rng.choice([-1, 0, 7, 2**31 - 1, 2**61])).astype(array.dtype)
         arrays[name] = rng.choice([filled, filled, filled, array.ravel()[1:], array[None], array != 0])
     container.write(file, kind, header, arrays)
-
-
-def survive(title: str, cases: int, attempt: Callable[[random.Random], Any], *refusals: type[Exception]) -> None:
-    """Each seeded case must give a result or a short refusal within 5 s, with 1 GB of memory to spare."""
-    resource.setrlimit(resource.RLIMIT_DATA, (int(resident() * MB) + 1024 * MB,) * 2)
-    outcomes, slowest = Counter[str](), 0.0
-    for seed in range(cases):
-        start = time.process_time()
-        try:
-            attempt(random.Random(seed))
-            outcomes["accepted"] += 1
-        except refusals as error:
-            assert 0 < len(str(error)) < 1000, f"case {seed} has a message of {len(str(error))} characters"
-            outcomes["refused"] += 1
-        except BaseException as error:
-            error.add_note(f"in case {seed} of {title}")
-            raise
-        slowest = max(slowest, time.process_time() - start)
-        assert slowest < 5, f"case {seed} of {title} took {slowest:.0f} s"
-    print(f"{title}: {dict(outcomes)}, the slowest in {slowest * 1000:.0f} ms", flush=True)
 
 
 def fuzz(folder: Path, cases: int = 5000) -> None:
@@ -348,7 +302,10 @@ def threads(folder: Path) -> None:
     print(f"{len(jobs)} runs on 2, 3 and 8 threads under load: all as on one")
 
 
-RUNS = {run.__name__: run for run in (fuzz, kills, features, disk, steps, billions, agents, age, parallel, threads)}
+RUNS = {
+    run.__name__: run
+    for run in (fuzz, fuzz_states, kills, features, disk, states, steps, billions, agents, age, parallel, threads)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(RUNS):

@@ -1,5 +1,6 @@
 """Short versions of the runs in benchmarks/stress.py, which raise if a promise is broken."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,12 @@ from pathlib import Path
 import pytest
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def printed(script, folder):
+    done = subprocess.run([sys.executable, "-B", "-c", script, folder], cwd=BENCHMARKS, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and resource limits")
@@ -17,8 +24,16 @@ import stress, sys
 for run, size in [(stress.disk, 5), (stress.kills, 5), (stress.fuzz, 60)]:
     run(stress.Path(sys.argv[1]), size)
 """
-    done = subprocess.run(
-        [sys.executable, "-B", "-c", script, tmp_path], cwd=BENCHMARKS, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("'refused'") == 7
+    assert printed(script, tmp_path).count("'refused'") == 7
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs /proc, resource limits and cc")
+@pytest.mark.slow
+def test_stopped_spoiled_and_forged_device_states(tmp_path):
+    script = """
+import stress, sys
+stress.states(stress.Path(sys.argv[1]), 8, 20_000, ["stream"])
+stress.fuzz_states(stress.Path(sys.argv[1]), 100, ["dqn", "stream"])
+"""
+    report = printed(script, tmp_path)
+    assert "8 stops were exact" in report and report.count("'refused'") == 4
