@@ -4,8 +4,6 @@ A write pays only for the elements that it changes, and zeros add nothing. No tw
 weights follow no pattern, so changes to a few flags or counters don't cancel.
 """
 
-import re
-
 import numpy as np
 
 from pocketautograd.dtypes import Array
@@ -31,19 +29,11 @@ static inline uint64_t $p_share(const void *element, size_t size, size_t place) 
     return $p_weighted(at, size, (uint32_t)place) + (size == 8 ? $p_weighted(at + 4, 4, (uint32_t)place + 4) : 0);
 }}
 
-static inline uint64_t $p_inside(const void *state, const void *array, size_t size, size_t index) {{
+static inline uint64_t $p_term(const void *state, const void *array, size_t size, size_t index) {{
     const unsigned char *at = (const unsigned char *)array + index * size;
     return $p_share(at, size, (size_t)(at - (const unsigned char *)state));
 }}
-
-#define $p_term(array, size, index) $p_inside(state, array, size, index)
 """
-
-
-def anchored(routine: str) -> str:
-    """A routine's C, with `state` handed to each kernel that keeps the checksum, since places count from there."""
-    routine = re.sub(r"(static uint64_t \$p_run_\w+\()", r"\1const void *state, ", routine)
-    return re.sub(r"(state->checksum \+= \$p_run_\w+\()", r"\1state, ", routine)
 
 
 def share(bits: Array, offset: int) -> int:

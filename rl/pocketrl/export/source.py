@@ -108,11 +108,10 @@ class Source:
             parameters.insert(0, "uint64_t *seed")
         if name != "policy":
             parameters.insert(0, f"{'const ' * (name in ('best', 'due', 'explore'))}$p_state *state")
-        summed = Checksum(routine.written, "state->checksum", "$p_term")
+        summed = Checksum(routine.written, "state->checksum", "$p_term", "state")
         scratch = f"state->{WORK}" if name == "update" else ""
         pause = templates.PAUSE * (self._ticks and name in ("observe", "update"))
-        text = print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, summed, pause)
-        return checksum.anchored(text)
+        return print_c(routine.program, f"$p_run_{name}", ", ".join(parameters), locate, scratch, summed, pause)
 
     def _learner(self, struct: Struct, everything: str) -> str:
         rows = []

@@ -47,26 +47,14 @@ _FUNCTIONS = {"abs": "fabs", "rem": "fmod"}
 class Checksum(NamedTuple):
     """A uint64_t `total` that every write to the variables in `slots` keeps equal to the sum of their elements' terms.
 
-    `term` names the C function that `checksum_term` prints. So a call pays only for the elements that it changes.
+    `term` names a C function of `origin`, an array, an element's size and its index. The pointer `origin` is where the
+    places of the elements count from. So a call pays only for the elements that it changes.
     """
 
     slots: Container[int]
     total: str
     term: str
-
-
-def checksum_term(name: str) -> str:
-    """The share of one element in a `Checksum`. Its weight is odd, so no change to a single element goes unseen."""
-    cases = [
-        f"    if (size == {size}) {{ uint{size * 8}_t x; memcpy(&x, element, {size}); bits = x; }}"
-        for size in (1, 2, 4, 8)
-    ]
-    head = f"static inline uint64_t {name}(const void *array, size_t size, size_t index) {{"
-    start = [
-        "    const unsigned char *element = (const unsigned char *)array + index * size;",
-        "    uint64_t bits = 0;",
-    ]
-    return "\n".join([head, *start, *cases, "    return bits * (2 * index + 1);", "}", ""])
+    origin: str
 
 
 def c_type(dtype: DType) -> str:
@@ -157,9 +145,9 @@ def _statements(body: list[Statement], summed: tuple[int, ...], term: str, pause
             )
             lines += [*_indented(_statements(statement.body, summed, term, pause) + _pausing(statement, pause)), "}"]
         elif isinstance(statement, Store):
-            address = statement.address
+            address, array = statement.address, f"p{statement.address.parameter}"
             store = f"{_element(address)} = {_value(statement.value)};"
-            share = f"{term}(p{address.parameter}, sizeof *p{address.parameter}, (size_t)({_position(address)}))"
+            share = f"{term}(origin, {array}, sizeof *{array}, (size_t)({_position(address)}))"
             lines += [f"change -= {share};", store, f"change += {share};"] if address.parameter in summed else [store]
         elif isinstance(statement, Set):
             lines.append(f"{statement.cell.name} = {_value(statement.value)};")
@@ -189,7 +177,8 @@ def _kernel(kernel: Kernel, name: str, summed: tuple[int, ...], term: str, pause
     text = "".join(statements)
     unused = [f"(void)p{i};" for i in range(len(parameters)) if f"p{i}[" not in text]
     body = _indented([*unused, *cells, *statements])
-    return [f"static {'uint64_t' if summed else 'void'} {name}({', '.join(parameters)}) {{", *body, "}", ""]
+    head = f"uint64_t {name}(const void *origin, " if summed else f"void {name}("
+    return [f"static {head}{', '.join(parameters)}) {{", *body, "}", ""]
 
 
 def scratch_arrays(program: Lowered) -> dict[str, tuple[DType, int]]:
@@ -204,7 +193,7 @@ def print_c(
     parameters: str,
     locate: Callable[[int], str],
     scratch: str = "",
-    checksum: Checksum = Checksum((), "", ""),  # noqa: B008
+    checksum: Checksum = Checksum((), "", "", ""),  # noqa: B008
     pause: str = "",
 ) -> str:
     """`static int name(parameters)` and its kernels, for a program lowered for SCALAR. It returns 0 or an error code.
@@ -231,8 +220,8 @@ def print_c(
         if (key := (kernel.name, summed)) not in names:
             names[key] = f"{name}_kernel{len(names)}"
             kernels.extend(_kernel(kernel, names[key], summed, checksum.term, pause))
-        text = f"{names[key]}({', '.join(map(pointer, buffers))});"
-        return f"{checksum.total} += {text}" if summed else text
+        head = f"{checksum.total} += {names[key]}({checksum.origin}, " if summed else f"{names[key]}("
+        return f"{head}{', '.join(map(pointer, buffers))});"
 
     def items(body: list[Call | Control], depth: int) -> list[str]:
         lines = []
