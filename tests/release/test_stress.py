@@ -36,4 +36,4 @@ stress.states(stress.Path(sys.argv[1]), 8, 20_000, ["stream"])
 stress.fuzz_states(stress.Path(sys.argv[1]), 100, ["dqn", "stream"])
 """
     report = printed(script, tmp_path)
-    assert "8 stops were exact" in report and report.count("'refused'") == 4
+    assert "8 stops were exact" in report and report.count(" states in ") == 4
