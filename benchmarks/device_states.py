@@ -309,4 +309,5 @@ def fuzz_states(folder: Path, cases: int = 5000, names: Iterable[str] = KINDS) -
                 outcomes["accepted" if any(taken) else "refused"] += 1
         print(f"{spoil.__name__} states in C: {dict(outcomes)}", flush=True)
         title = f"{spoil.__name__} states in Python"
-        in_child(partial(survive, title, cases, partial(in_python, spoil), pocketrl.CheckpointError))
+        refusals = [pocketrl.CheckpointError] + [pocketrl.Diverged] * (spoil is forged)  # as with an lr of 2**64
+        in_child(partial(survive, title, cases, partial(in_python, spoil), *refusals))
