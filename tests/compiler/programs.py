@@ -27,11 +27,11 @@ from pocketautograd.compiler.backends.c import HEADERS, print_c
 from pocketautograd.compiler.backends.llvm import print_llvm
 from pocketautograd.compiler.codegen import loops, regions
 from pocketautograd.compiler.codegen.loops import lower
-from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SCALAR, SSE
 from pocketautograd.compiler.frontend.trace import Tracer
 from pocketautograd.compiler.records import Plan
 from pocketautograd.compiler.runtime import cache, schedule, team
 from pocketautograd.compiler.runtime.executable import Executable
+from pocketautograd.compiler.target import AVX2, AVX512, NEON, SCALAR, SSE
 
 TARGETS = [AVX512, AVX2, NEON, SSE]  # LLVM splits or widens any of them to fit this processor
 SIZES = [1, 1, 2, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 70]

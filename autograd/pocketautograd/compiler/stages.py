@@ -6,12 +6,12 @@ from pocketautograd.compiler.backends.c import HEADERS, print_c
 from pocketautograd.compiler.backends.llvm import print_llvm
 from pocketautograd.compiler.codegen.loops import build, lower
 from pocketautograd.compiler.codegen.regions import find_regions
-from pocketautograd.compiler.codegen.target import SCALAR
 from pocketautograd.compiler.frontend.graph import Graph
 from pocketautograd.compiler.passes import steps
 from pocketautograd.compiler.passes.fuse import fuse
 from pocketautograd.compiler.passes.plan import plan
 from pocketautograd.compiler.passes.simplify import simplify
+from pocketautograd.compiler.target import SCALAR
 
 Stage = Literal["trace", "simplify", "fuse", "plan", "loops", "llvm", "assembly", "c"]
 STAGES = get_args(Stage)

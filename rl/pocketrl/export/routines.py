@@ -8,8 +8,8 @@ import numpy as np
 
 from pocketautograd import Generator, Program, Tensor, check, no_grad, when, zeros
 from pocketautograd.compiler.codegen.loops import Call, Lowered, lower
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, walk
+from pocketautograd.compiler.target import Target
 from pocketrl.experience.rollout import Rollout
 from pocketrl.experience.transitions import Transitions
 from pocketrl.export.codes import Codes

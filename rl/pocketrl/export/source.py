@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pocketautograd.compiler.backends.c import HEADERS, Checksum, c_type, print_c
-from pocketautograd.compiler.codegen.target import Target
+from pocketautograd.compiler.target import Target
 from pocketrl.errors import UsageError
 from pocketrl.export import checksum, templates
 from pocketrl.export.codes import Codes

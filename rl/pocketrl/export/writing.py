@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.codegen.target import AUTOVECTOR, SCALAR
+from pocketautograd.compiler.target import AUTOVECTOR, SCALAR
 from pocketrl import limits
 from pocketrl.errors import UsageError, unknown
 from pocketrl.export.arduino import arduino_files

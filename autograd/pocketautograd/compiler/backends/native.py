@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from pocketautograd.compiler.codegen.target import AVX2, AVX512, NEON, SSE, Target
+from pocketautograd.compiler.target import AVX2, AVX512, NEON, SSE, Target
 
 VERSION: str = llvmlite.__version__
 _LIBM = ("exp", "log", "log1p", "pow", "sin", "cos", "tan", "tanh", "fmod", "floor", "sqrt", "fma")

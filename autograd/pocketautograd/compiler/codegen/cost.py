@@ -3,7 +3,7 @@
 import math
 
 from pocketautograd.compiler.codegen.code import For, Kernel, Let, Statement, Store
-from pocketautograd.compiler.codegen.target import Target
+from pocketautograd.compiler.target import Target
 
 _CALL = 20
 _FREE = frozenset({"get", "splat", "ramp", "bitcast"})

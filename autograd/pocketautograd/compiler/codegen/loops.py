@@ -13,12 +13,12 @@ from pocketautograd.compiler.codegen.arithmetic import compute
 from pocketautograd.compiler.codegen.body import Frame, Position, transpose
 from pocketautograd.compiler.codegen.code import Builder, Index, Kernel, Register, axis_to_divide
 from pocketautograd.compiler.codegen.matmul import build_product
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.frontend.graph import Graph
 from pocketautograd.compiler.passes.fuse import Group, fuse
 from pocketautograd.compiler.passes.plan import Plan, plan
 from pocketautograd.compiler.passes.simplify import simplify
 from pocketautograd.compiler.passes.steps import REDUCTIONS, Buffer, Control, Step, View
+from pocketautograd.compiler.target import Target
 from pocketautograd.dtypes import FLOAT32, FLOAT64, INT64, DType
 
 _LONG_SUM = 2**15  # terms: beyond this, float32 would lose digits that NumPy's pairwise sum keeps

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pocketautograd.compiler.codegen.arithmetic import compute
 from pocketautograd.compiler.codegen.body import Frame, Position, transpose
 from pocketautograd.compiler.codegen.code import Address, Builder, Index, Register, axis_to_divide
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, Product, Step
 from pocketautograd.compiler.passes.tiling import extent, tile_shape
+from pocketautograd.compiler.target import Target
 
 _UNROLL, _LARGE = 4, 2**17  # terms in each turn of the loop, from so many multiply-adds in all
 _LARGE_ROW = 2**12  # the same, for one row on a small core

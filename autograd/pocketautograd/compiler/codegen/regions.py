@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from pocketautograd.compiler.codegen.cost import cycles
 from pocketautograd.compiler.codegen.loops import Call, Lowered
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, Control, walk
+from pocketautograd.compiler.target import Target
 from pocketautograd.compiler.tasks import ARITIES, Memory, Regions, Task, Use
 
 LEAST_CYCLES = 10_000  # in a region: below this, handing it out costs more than it saves

@@ -5,10 +5,10 @@ from __future__ import annotations
 import heapq
 from dataclasses import dataclass
 
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.fuse import Group
 from pocketautograd.compiler.passes.steps import Buffer, Control, walk
 from pocketautograd.compiler.passes.tiling import scratch_for
+from pocketautograd.compiler.target import Target
 from pocketautograd.dtypes import DType
 from pocketautograd.memory import ALIGNMENT
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.frontend.graph import EFFECTS, Block, Graph, Node, Variable
 from pocketautograd.compiler.passes.steps import (
     REDUCTIONS,
@@ -23,6 +22,7 @@ from pocketautograd.compiler.passes.steps import (
     dense,
 )
 from pocketautograd.compiler.passes.tiling import plan_convolution, plan_product
+from pocketautograd.compiler.target import Target
 from pocketautograd.dtypes import BOOL, INT64, DType, Shape
 from pocketautograd.elementwise import COMPARISONS
 from pocketautograd.primitives import CAST, OPS, Spans, broadcast_shapes

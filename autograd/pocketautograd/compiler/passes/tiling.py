@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from pocketautograd.compiler.codegen.target import Target
 from pocketautograd.compiler.passes.steps import Buffer, Product, Step, View
+from pocketautograd.compiler.target import Target
 from pocketautograd.dtypes import DType, Shape
 
 _LEVEL_1 = 32 * 1024  # bytes of cache

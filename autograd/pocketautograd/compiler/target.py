@@ -1,4 +1,4 @@
-"""What the loop stage needs to know of a processor."""
+"""What the passes and the loop stage need to know of a processor."""
 
 from typing import NamedTuple
 
