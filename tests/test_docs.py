@@ -25,6 +25,9 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
     run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    if run.returncode and sys.version_info >= (3, 15):  # for which these have no build yet
+        for name in {"onnxruntime", "pettingzoo", "minari"} & set(re.findall(r"\w+", run.stderr.splitlines()[-1])):
+            pytest.importorskip(name)
     assert run.returncode == 0, run.stderr
 
 
@@ -67,7 +70,7 @@ def test_the_table_of_settings_has_each_default(column, name):
             return {"auto", "none"}
         if isinstance(default, tuple):
             return {", ".join(map(str, default))}
-        return {str(default).lower() if isinstance(default, bool | str) else f"{default:,g}"}
+        return {str(default).lower() if isinstance(default, bool | str) else f"{default:,.12g}"}
 
     page = (ROOT / "docs" / "agents.md").read_text(encoding="utf-8")
     table = page.partition("| Setting | DQN | SAC | PPO | REINFORCE | StreamAC |")[2].partition("\n\n")[0]

@@ -1,7 +1,5 @@
 """`detect_anomaly`: stop at the operation that first makes a NaN or an infinity."""
 
-from __future__ import annotations
-
 import linecache
 import math
 from collections.abc import Iterable, Iterator

@@ -4,7 +4,7 @@ Both of its gradients are convolutions too. Along each axis, either the stride o
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +13,7 @@ from pocketautograd.dtypes import Array, DType, Shape
 from pocketautograd.primitives import SPREAD, Primitive
 from pocketautograd.tensor import Tensor
 
-Pair: TypeAlias = tuple[int, int]
+type Pair = tuple[int, int]
 
 _UNFOLDED = 2**19  # elements that NumPy may copy at a time
 

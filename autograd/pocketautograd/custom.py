@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pocketautograd.backward import Operation, history, propagate, unbroadcast
 from pocketautograd.control import check
@@ -14,10 +14,8 @@ from pocketautograd.random import Generator
 from pocketautograd.shapes import broadcasts
 from pocketautograd.tensor import Tensor, as_tensor
 
-R = TypeVar("R")
-
 # From the operation, its outputs, their gradients and which inputs need one, to the inputs' gradients.
-Backward: TypeAlias = Callable[[Operation, list[Tensor], list[Tensor], list[bool]], Sequence[Tensor | None]]
+type Backward = Callable[[Operation, list[Tensor], list[Tensor], list[bool]], Sequence[Tensor | None]]
 
 
 def _unused(*args: Any) -> NoReturn:
@@ -172,7 +170,7 @@ def sources_of(outputs: Sequence[Tensor], start: int) -> list[Tensor]:
     return list({x._origin or x: x for x in used if x._origin is None or x._origin.time < start}.values())
 
 
-def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+def checkpoint[R](function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
     """`function(*args, **kwargs)`, forgetting the values inside it: backward computes them again, to save memory.
 
     It returns a tensor, or a tuple or list of them. Parameters that it uses get their gradients, whether or not

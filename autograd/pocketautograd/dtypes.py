@@ -1,13 +1,13 @@
 """Which dtypes exist, and which one an operation on mixed dtypes gives."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-DType: TypeAlias = np.dtype[Any]
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
+type DType = np.dtype[Any]
+type Array = NDArray[Any]
+type Shape = tuple[int, ...]
 
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)

@@ -6,7 +6,7 @@ the backward pass is then another branch, or a loop the other way.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from pocketautograd.backward import Operation, history, propagate
 from pocketautograd.compiler.frontend.graph import Node
@@ -20,10 +20,8 @@ from pocketautograd.modes import modes, tick
 from pocketautograd.tensor import Tensor, as_tensor
 from pocketautograd.tree import flatten, map_leaves
 
-R = TypeVar("R")
 
-
-def cond(condition: Any, true: Callable[..., R], false: Callable[..., R], *operands: Any) -> R:
+def cond[R](condition: Any, true: Callable[..., R], false: Callable[..., R], *operands: Any) -> R:
     """`true(*operands)` if `condition` holds, or else `false(*operands)`. Only that one runs.
 
     Both return tensors of the same shapes and dtypes, nested alike. What only the other uses gets a gradient of zeros.
@@ -260,7 +258,7 @@ def _ordered(tree: Any, model: Any) -> Any:
     if type(tree) is type(model) is dict and tree.keys() == model.keys():
         return {key: _ordered(tree[key], model[key]) for key in model}
     if type(tree) is type(model) and type(tree) in (tuple, list) and len(tree) == len(model):
-        return type(tree)(map(_ordered, tree, model))
+        return type(tree)(map(_ordered, tree, model, strict=True))
     return tree
 
 

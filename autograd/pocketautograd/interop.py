@@ -1,7 +1,5 @@
 """What happens when a tensor is handed to NumPy. A gradient is kept where it can be, and never lost in silence."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -96,7 +94,7 @@ def _place_of_out(function: Any) -> slice:
     """Where among the positional arguments `out` would be, as in `np.clip(x, 0, 1, x)`."""
     try:
         place = inspect.getfullargspec(inspect.unwrap(function)).args.index("out")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return slice(0)
     return slice(place, place + 1)
 

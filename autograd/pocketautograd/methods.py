@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -24,9 +24,8 @@ from pocketautograd.torch_compat import torch_keywords, unlike_torch
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
-F = TypeVar("F", bound=Callable[..., Any])
-Unary: TypeAlias = "Callable[[Any], Tensor]"
-Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
+type Unary = Callable[[Any], Tensor]
+type Binary = Callable[[Any, Any], Tensor]
 
 # What an operation takes in place of a dtype kind that it isn't defined on.
 _NUMERIC = {"b": INT64}
@@ -71,7 +70,7 @@ def _binary(name: str, widen: dict[str, Any] | None = None, *, swap: bool = Fals
     return method
 
 
-def _from_table(widen: dict[str, Any] | None = None) -> Callable[[F], F]:
+def _from_table[F: Callable[..., Any]](widen: dict[str, Any] | None = None) -> Callable[[F], F]:
     """The method that applies the primitive of this name: to one tensor, or with nothing to `widen`, to two."""
 
     def implement(declared: F) -> F:

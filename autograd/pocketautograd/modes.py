@@ -6,15 +6,12 @@ import itertools
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pocketautograd.anomaly import Watcher
     from pocketautograd.compiler.frontend.trace import Tracer
     from pocketautograd.compiler.runtime.team import Team
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class _Modes(threading.local):
@@ -54,7 +51,7 @@ class no_grad:
     def __exit__(self, *exception: object) -> None:
         modes.grad = self._previous
 
-    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+    def __call__[**P, R](self, function: Callable[P, R]) -> Callable[P, R]:
         @wraps(function)
         def in_mode(*args: P.args, **kwargs: P.kwargs) -> R:
             with type(self)():

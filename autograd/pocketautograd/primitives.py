@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
 # Per axis: one position, a range of them, or None where an index tensor chooses.
-Spans: TypeAlias = tuple[int | range | None, ...]
+type Spans = tuple[int | range | None, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -81,7 +81,7 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
         if not a.shape and not any(a.tobytes()):
             condition, a, b = ~condition, b, a
         if not b.shape and not any(b.tobytes()):
-            return np.multiply(a.view(f"i{a.itemsize}"), condition).view(a.dtype)  # type: ignore[no-any-return]
+            return np.multiply(a.view(f"i{a.itemsize}"), condition).view(a.dtype)
     return np.where(condition, a, b)
 
 

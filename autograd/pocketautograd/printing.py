@@ -1,7 +1,5 @@
 """Show the graph behind a `Value` or a `Tensor`, as a table or as Graphviz DOT."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TextIO
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 from pocketautograd.seeding import Seed, source
 from pocketautograd.value import Value
 
 __all__ = ["MLP", "SGD", "Layer", "Module", "Neuron", "Value", "hinge", "mse"]
 
-Inputs: TypeAlias = Sequence[Value | float]
+type Inputs = Sequence[Value | float]
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "relu": Value.relu,

@@ -1,10 +1,7 @@
 """Random starting values, for weights and experiments. Compiled code draws from a `Generator` instead."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,7 +11,7 @@ from pocketautograd.dtypes import FLOAT32
 from pocketautograd.modes import is_tracing
 from pocketautograd.tensor import Tensor
 
-Seed: TypeAlias = "int | np.integer | np.random.Generator | None"
+type Seed = int | np.integer | np.random.Generator | None
 
 
 @cache

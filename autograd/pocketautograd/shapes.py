@@ -4,13 +4,13 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from pocketautograd.dtypes import Shape
 
-Axes: TypeAlias = int | Sequence[int] | None
+type Axes = int | Sequence[int] | None
 
 
 def sizes(given: tuple[Any, ...]) -> Shape:

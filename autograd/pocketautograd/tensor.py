@@ -1,7 +1,5 @@
 """`Tensor`: an array that remembers how it was made, and the one point where operations are dispatched."""
 
-from __future__ import annotations
-
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
@@ -19,12 +19,11 @@ from pocketautograd.shapes import Axes
 if TYPE_CHECKING:
     from pocketautograd.tensor import Tensor
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "min": "low", "max": "high"}
 
 
-def torch_keywords(function: F) -> F:
+def torch_keywords[F: Callable[..., Any]](function: F) -> F:
     """Let `function` also take PyTorch's `dim` and `keepdim`, or `min` and `max`."""
 
     @wraps(function)
@@ -36,7 +35,7 @@ def torch_keywords(function: F) -> F:
     return cast(F, renamed)
 
 
-def unlike_torch(advice: str) -> Callable[[F], F]:
+def unlike_torch[F: Callable[..., Any]](advice: str) -> Callable[[F], F]:
     """Refuse PyTorch's keywords where taking them would promise PyTorch's result, and give another."""
 
     def decorate(function: F) -> F:

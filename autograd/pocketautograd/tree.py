@@ -1,17 +1,18 @@
 """The one walker of nested tuples, lists, dicts, dataclasses and `Stateful` objects."""
 
+import builtins
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pocketautograd.modes import no_grad
 from pocketautograd.tensor import Tensor
 
-T = TypeVar("T")
+_FROZEN_DICT: Any = getattr(builtins, "frozendict", ())  # Python 3.15
 
 
 class Stateful:
@@ -47,7 +48,7 @@ def _opener(kind: type) -> Callable[[Any], Mapping[Any, Any]] | None:
         return lambda node: dict(enumerate(node))
     if dataclasses.is_dataclass(kind) and not issubclass(kind, Stateful):
         return lambda node: {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
-    return dict if issubclass(kind, dict) else None
+    return dict if issubclass(kind, (dict, _FROZEN_DICT)) else None
 
 
 def walk(node: Any, name: str = "", seen: dict[int, Any] | None = None) -> Iterator[tuple[str, Any]]:
@@ -85,13 +86,15 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     mapped = {key: map_leaves(function, child) for key, child in opener(tree).items()}
     if isinstance(tree, tuple):
         return getattr(tree, "_make", tuple)(mapped.values())
+    if isinstance(tree, _FROZEN_DICT):
+        return type(tree)(mapped)
     tree = copy.copy(tree)
     for key, child in mapped.items():
         (type(tree).__setitem__ if isinstance(tree, list | dict) else object.__setattr__)(tree, key, child)
     return tree
 
 
-def substituted(tree: T, stand_ins: Mapping[int, Any]) -> T:
+def substituted[T](tree: T, stand_ins: Mapping[int, Any]) -> T:
     """A copy of the containers and `Stateful`s in `tree`, with `stand_ins[id(x)]` in place of each leaf `x` there."""
     made = dict(stand_ins)
 

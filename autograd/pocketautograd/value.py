@@ -2,22 +2,18 @@
 
 # mypy: disable-error-code="empty-body"
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import wraps
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, SupportsFloat, TypeVar, cast
+from typing import Any, SupportsFloat, cast
 
 import numpy as np
 
 from pocketautograd.callers import refusal
 from pocketautograd.elementwise import ELEMENTWISE
 from pocketautograd.modes import modes, tick
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _new = object.__new__
 _RULES = {op: entry.rules for op, entry in ELEMENTWISE.items()}
@@ -80,7 +76,7 @@ def _binary(op: str, *, swap: bool = False) -> Callable[[Value, Value | float], 
     return method
 
 
-def _from_table(declared: F) -> F:
+def _from_table[F: Callable[..., Any]](declared: F) -> F:
     """The method that computes the operation of this name in `ELEMENTWISE`."""
     op = declared.__name__
     return cast(F, wraps(declared)(_unary(op) if len(_RULES[op]) == 1 else _binary(op)))

@@ -98,7 +98,7 @@ def check_randomness(simulator: Simulator) -> None:
     obs = _repeatable(simulator, "observe", lambda rng: simulator.observe(dict(state), rng))
     try:
         seen = listed(simulator.observation_space, obs)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise SimulatorError(
             f"{_name(simulator, 'observe')} must return the parts of {simulator.observation_space}."
         ) from None

@@ -158,7 +158,7 @@ class Comparison:
         if obs is not None and "observation" not in self.ignore:
             try:
                 values = listed(self.world.observation_space, obs)
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 self._fail(f"the game's observation {obs!r} lacks the parts of {self.world.observation_space}")
             for name, value in zip(self.views, values, strict=True):
                 self._require(name, of_seat(name), value, turn.seat)

@@ -43,7 +43,7 @@ class Outcomes:
 
 def difference(name: str, batches: Iterable[np.ndarray], value: Any, tolerance: float) -> str | None:
     """Words for the first number of the game's `value` that lies outside what the world gave, if any does."""
-    value, ends, has_nan = np.asarray(value), list[np.ndarray](), np.False_
+    value, ends, has_nan = np.asarray(value), list[np.ndarray](), np.zeros((), bool)
     for batch in batches:
         if batch.shape[1:] != value.shape:
             return f"{name} has the shape {batch.shape[1:]} in the world, and {value.shape} in the game"

@@ -81,10 +81,7 @@ class Stepper:
 
     def first_info(self) -> dict[str, Any]:
         """The first copy's figures, as Python numbers or arrays of their own."""
-        info = {}
-        for name, values in self.figures.items():  # a comprehension costs a call more on Python 3.11
-            info[name] = values.item() if values.ndim == 1 else values[0].copy()
-        return info
+        return {name: x.item() if x.ndim == 1 else x[0].copy() for name, x in self.figures.items()}
 
     def render(self) -> Any:
         """The first copy's picture, as the render mode has it."""

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from os.path import realpath
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 from gymnasium import Space
 
@@ -49,7 +49,7 @@ from pocketrl.validation import number
 if TYPE_CHECKING:
     from pocketrl.export.writing import Export
 
-Path: TypeAlias = str | PathLike[str]
+type Path = str | PathLike[str]
 
 
 class Agent:
@@ -219,7 +219,7 @@ class Agent:
         seed: int | None = None,
         max_steps: int | None = None,
         temperature: float = 0,
-        opponent: "Agent | Player | str | None" = None,
+        opponent: Agent | Player | str | None = None,
         opening: int = 0,
         video: Path | None = None,
     ) -> Evaluation:
@@ -473,7 +473,7 @@ class Agent:
         env: Any = None,
         env_args: Mapping[str, Any] | None = None,
         **options: Any,
-    ) -> "Export":
+    ) -> Export:
         """Write the policy or, with `learner`, the whole learner: `to` c, onnx, web, library or arduino.
 
         By default, the suffix of `path` says which. `int8` rounds the policy, judged by episodes in `env`. The options

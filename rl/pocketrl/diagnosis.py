@@ -221,7 +221,7 @@ class _Survey:
                 for i in np.flatnonzero((low < floor - slack) | (high > ceiling + slack))[:1]:
                     yield Finding(
                         True,
-                        f"obs{leaf.name_at(leaf.start + i)} ranged from {low[i]:g} to {high[i]:g}, outside its "
+                        f"obs{leaf.name_at(leaf.start + int(i))} ranged from {low[i]:g} to {high[i]:g}, outside its "
                         f"space, which is from {floor[i]:g} to {ceiling[i]:g}. Widen the space, or mend the value.",
                     )
 

@@ -2,10 +2,11 @@
 
 import json
 import random
+from annotationlib import Format
 from collections.abc import Mapping
 from functools import lru_cache
 from inspect import signature
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -18,7 +19,7 @@ from pocketrl import imports
 from pocketrl.errors import UsageError, unknown
 from pocketrl.fingerprints import fingerprint, is_plain
 
-Environment: TypeAlias = "gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner"
+type Environment = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Simulator | Runner
 _ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari")
 _CONVERSION = (
     "Subclass gymnasium.Env, write reset(self, *, seed=None, options=None) to return (obs, info), and have step return "
@@ -161,7 +162,8 @@ def _constants(name: str, args: str) -> dict[str, Any]:
 
 def _require_seed(env: gymnasium.Env[Any, Any]) -> None:
     try:
-        signature(env.unwrapped.reset).bind(seed=0, **({} if env is env.unwrapped else {"options": None}))
+        taken = signature(env.unwrapped.reset, annotation_format=Format.STRING)
+        taken.bind(seed=0, **({} if env is env.unwrapped else {"options": None}))
     except TypeError:
         raise UsageError(f"{type(env.unwrapped).__name__}.reset must take seed and options. {_CONVERSION}") from None
 

@@ -82,7 +82,7 @@ class Recording:
             raise staged.blame(error, self._steps + 1) from None
         self._reached = None if True in ending else (next_obs, outcome.obs_rows.copy())
 
-    def extend(self, other: "Recording") -> None:
+    def extend(self, other: Recording) -> None:
         """Add the episodes of another recording with the same spaces."""
         for chunk in list(other.chunks(self._observations, self.action_space)):
             self._append(chunk)

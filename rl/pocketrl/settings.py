@@ -2,11 +2,12 @@
 
 import json
 import math
+from annotationlib import get_annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.resources import files
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
 
 from pocketrl import limits
@@ -69,7 +70,7 @@ class Declared(NamedTuple):
             return matches[0]
         try:
             plain = json.loads(json.dumps(value, allow_nan=False))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise SettingError(f"{name} is saved with the agent, so it must be plain data, not {value!r}.") from None
         return tuple(plain) if isinstance(plain, list) and isinstance(self.default, tuple) else plain
 
@@ -136,18 +137,17 @@ def _declared(settings: type) -> dict[str, Declared]:
     """The fields of a settings class, by name."""
     found, hints = {}, get_type_hints(settings)
     lineage = [vars(base).get("__dataclass_fields__", {}) for base in settings.__mro__]
-    if loose := [
-        name for name in vars(settings).get("__annotations__", ()) if "__dataclass_fields__" not in vars(settings)
-    ]:
-        raise SettingError(f"Put @dataclass(frozen=True) on {settings.__name__}, or {loose[0]} is no setting.")
+    own = list(get_annotations(settings))
+    if own and "__dataclass_fields__" not in vars(settings):
+        raise SettingError(f"Put @dataclass(frozen=True) on {settings.__name__}, or {own[0]} is no setting.")
     for name in {entry.name for entry in fields(settings)} & vars(settings).keys():
-        if name not in vars(settings).get("__annotations__", ()):
+        if name not in own:
             raise SettingError(
                 f"Give {settings.__name__}.{name} a type, as in `{name}: float = ...`, or it is ignored."
             )
     for entry in fields(settings):
         name, hint = entry.name, hints[entry.name]
-        members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+        members = get_args(hint) if get_origin(hint) is Union else (hint,)
         hint, *others = (member for member in members if member is not NoneType)
         choices = get_args(hint) if get_origin(hint) is Literal else ()
         kind = "str" if choices else "data" if others else _KINDS.get(hint, "data")

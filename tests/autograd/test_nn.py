@@ -1,3 +1,4 @@
+import builtins
 import copy
 import pickle
 
@@ -25,6 +26,15 @@ def test_a_module_finds_each_tensor_once():
     learned = ["words.weight", *layers, "heads.tag.0.weight"]
     assert [name for name, _ in Tagger(0).named_parameters()] == learned
     assert list(Tagger(0).state_dict()) == [*learned, "scale"]
+
+
+@pytest.mark.skipif(not hasattr(builtins, "frozendict"), reason="needs Python 3.15")
+def test_layers_in_a_frozen_dict_are_found_and_mapped():
+    model = nn.Module()
+    model.heads = builtins.frozendict(left=nn.Linear(1, 1, seed=0))
+    assert [name for name, _ in model.named_parameters()] == ["heads.left.weight", "heads.left.bias"]
+    doubled = jit(lambda x: builtins.frozendict(y=2 * x["y"]))(builtins.frozendict(y=Tensor(2.0)))
+    assert type(doubled) is builtins.frozendict and doubled["y"].item() == 4
 
 
 def test_a_model_of_every_layer_learns(backend):

@@ -33,7 +33,7 @@ def written(write):
 CASES = {
     "angles": lambda x, y, k: [np.arctan2(x, y[0]), np.arctan(x), np.arcsin(x / 4), np.arccos(y / 4), np.hypot(x, 2)],
     "degrees": lambda x, y, k: [np.deg2rad(x), np.degrees(x)],
-    "rounding": lambda x, y, k: [np.round(x, 1), (x * 99).round(-1), np.round(k * 5, -1), np.fix(x), *np.modf(x)],
+    "rounding": lambda x, y, k: [np.round(x, 1), (x * 99).round(-1), np.round(k * 5, -1), np.trunc(x), *np.modf(x)],
     "remainders": lambda x, y, k: [np.fmod(x, y), np.fmod(k, k[0]), *divmod(k, 4), *divmod(7, k), np.divmod(x, y)[1]],
     "signs": lambda x, y, k: [np.sign(k), np.copysign(x, y), np.fabs(x), np.heaviside(x, 0.5), np.fmax(x, y)],
     "powers": lambda x, y, k: [2 ** abs(k), np.power(k, abs(k[0])), (-1) ** (abs(k) * 99), k**0, np.power(x, 2)],

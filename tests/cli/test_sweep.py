@@ -31,15 +31,15 @@ def test_seeds_in_parallel_score_as_they_do_alone(run, refused, folder):
 
 def test_a_search_writes_a_config_that_train_reads(run, refused, folder):
     pytest.importorskip("optuna")
-    (folder / "space.toml").write_text("lr = [1e-9, 1e38, 0.01]\nentropy = {low = 0, high = 0.001}")
-    line = "sweep cartpole --steps 80k --gamma 0.98 --space space.toml --trials 6 --seeds 1 --episodes 20 --jobs 1"
+    (folder / "space.toml").write_text("lr = [1e-9, 1e38, 0.004]\nentropy = {low = 0, high = 0.001}")
+    line = "sweep cartpole --steps 160k --gamma 0.995 --space space.toml --trials 6 --seeds 1 --episodes 20 --jobs 1"
     result = run(f"{line} --json")
     summary = result.json
-    assert {trial["settings"]["lr"] for trial in summary["trials"]} == {1e-9, 1e38, 0.01}
+    assert {trial["settings"]["lr"] for trial in summary["trials"]} == {1e-9, 1e38, 0.004}
     assert result.status == 0 and "Diverged" in result.err
     assert [entry["seed"] for entry in summary["runs"]] == [1]
     agent = pocketrl.load(run(f"train --config {summary['config']} --json").json["file"])
-    assert (agent.settings.lr, agent.settings.gamma, agent.steps) == (0.01, 0.98, 80_000)
+    assert (agent.settings.lr, agent.settings.gamma, agent.steps) == (0.004, 0.995, 160_000)
     assert agent.settings.entropy == summary["settings"]["entropy"]
 
     (folder / "space.toml").write_text("gamma = {low = 0.5, high = 2}")

@@ -45,6 +45,28 @@ def class_attribute():
 
 
 @case
+def annotated_class_attribute():
+    class Config:
+        gain: float = 1.0
+        unused: os.PathLike
+
+    return lambda: Config().gain, setter(Config, "gain")
+
+
+if sys.version_info >= (3, 15):
+
+    @case
+    def frozen_dict():
+        made = module("table = frozendict(gains=[1.0])")
+        return lambda: made.table["gains"][0], lambda: made.table["gains"].insert(0, 2.0)
+
+    @case
+    def lazy_import():
+        sys.modules["lazy_config"] = config = module("gain = 1.0", "lazy_config")
+        return module("lazy import lazy_config\ndef read(): return lazy_config.gain").read, setter(config, "gain")
+
+
+@case
 def shadowing_instance_attribute():
     config = type("Config", (), {"gain": 1.0})()
     return lambda: config.gain, setter(config, "gain")

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from pettingzoo.test import api_test, parallel_api_test
 
 from pocketautograd import Generator, Tensor
 from pocketenvs import ConnectFour, SimulatorEnv, to_pettingzoo
@@ -8,7 +7,8 @@ from pocketenvs import ConnectFour, SimulatorEnv, to_pettingzoo
 
 @pytest.mark.filterwarnings("ignore:Observation numpy array is all zeros")
 def test_its_face_passes_pettingzoos_own_test():
-    api_test(to_pettingzoo(ConnectFour()), 100)
+    checks = pytest.importorskip("pettingzoo.test")
+    checks.api_test(to_pettingzoo(ConnectFour()), 100)
 
 
 def test_seats_that_move_at_once_pass_it_too():
@@ -20,10 +20,11 @@ def test_seats_that_move_at_once_pass_it_too():
             moves = state["moves"] + 1
             return state | {"moves": moves}, action.astype(np.float32), moves == 9
 
-    parallel_api_test(to_pettingzoo(Both()), 50)
+    pytest.importorskip("pettingzoo.test").parallel_api_test(to_pettingzoo(Both()), 50)
 
 
 def test_each_seat_sees_its_own_stones_first_and_the_winning_line_is_drawn():
+    pytest.importorskip("pettingzoo")
     env = to_pettingzoo(ConnectFour(), "rgb_array")
     env.reset(seed=0)
     for column in (0, 1, 0, 1, 0, 1):

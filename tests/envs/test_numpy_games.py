@@ -27,12 +27,16 @@ def platformer(position, velocity, keys):
     return np.hstack([x, y]), velocity, np.floor(x).astype(int), np.isclose(velocity, 0).all(axis=-1)
 
 
+def wedge(a, b):
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
 def racing(position, heading, speed):
     heading = np.mod(heading + np.arctan(speed / 4) + np.pi, 2 * np.pi) - np.pi
     turn = np.stack([np.cos(heading), -np.sin(heading), np.sin(heading), np.cos(heading)], -1).reshape(-1, 2, 2)
     rays = np.einsum("nij,jr->nri", turn, [np.cos(RAYS), np.sin(RAYS)])[:, :, np.newaxis]
     walls, offsets = np.roll(CORNERS, -1, axis=0) - CORNERS, (CORNERS - position[:, None])[:, None]
-    reach, along = np.cross(offsets, walls) / np.cross(rays, walls), np.cross(offsets, rays) / np.cross(rays, walls)
+    reach, along = wedge(offsets, walls) / wedge(rays, walls), wedge(offsets, rays) / wedge(rays, walls)
     sensors = np.nanmin(np.where((reach > 0) & (along >= 0) & (along <= 1), reach, np.nan), axis=2)
     grip = np.interp(speed, [0, 1, 3], [1.0, 0.9, 0.4])
     sector = np.digitize(np.rad2deg(np.arctan2(*position.T[::-1])), [-90, 0, 90])

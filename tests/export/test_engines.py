@@ -69,7 +69,7 @@ def close(ours, theirs):
     if isinstance(ours, dict):
         return ours.keys() == theirs.keys() and all(close(ours[key], theirs[key]) for key in ours)
     if isinstance(ours, list):
-        return len(ours) == len(theirs) and all(map(close, ours, theirs))
+        return len(ours) == len(theirs) and all(map(close, ours, theirs, strict=True))
     return abs(ours - theirs) < 2e-3
 
 

@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
@@ -199,7 +198,7 @@ def test_the_command_exports_a_trained_file(tmp_path, monkeypatch, capsys):
     assert "average" not in (tmp_path / "pole.h").read_text()
 
     obs = np.random.default_rng(0).normal(0, 0.2, (200, 4)).astype(np.float32)
-    served = onnxruntime.InferenceSession("pole.onnx").run(None, {"obs": obs})[0]
+    served = pytest.importorskip("onnxruntime").InferenceSession("pole.onnx").run(None, {"obs": obs})[0]
     np.testing.assert_array_equal(served, [load("pole.safetensors").policy(obs[0]), *map(agent.policy, obs[1:])])
     assert agent.export(tmp_path / "again" / "brain.c").paths[0].read_text() == (tmp_path / "brain.c").read_text()
     agent.export("again/learner.c", learner=True, lr=0.5)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import pocketautograd as pa
@@ -35,7 +34,7 @@ FUNCTIONS = {
 def test_a_model_gives_the_eager_result_at_any_batch_size(name):
     model = print_onnx(lambda x: {"y": FUNCTIONS[name](x)}, {"x": ((6,), np.float32)})
     onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
     for batch in (1, 2, 37):
         x = np.random.default_rng(batch).normal(size=(batch, 6)).astype(np.float32)
         expected, (result,) = FUNCTIONS[name](Tensor(x)).numpy(), session.run(None, {"x": x})

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector.utils import batch_space, iterate
@@ -88,7 +87,11 @@ def test_python_c_and_onnx_choose_the_same_actions(case, tmp_path, build):
 
     (model,) = agent.export(tmp_path / "brain.onnx", to="onnx", mask=masked).paths
     onnx.checker.check_model(model, full_check=True)
-    served, *scores = onnxruntime.InferenceSession(model).run(None, {"obs": obs} | ({"mask": masks} if masked else {}))
+    served, *scores = (
+        pytest.importorskip("onnxruntime")
+        .InferenceSession(model)
+        .run(None, {"obs": obs} | ({"mask": masks} if masked else {}))
+    )
     assert served.shape == python.shape
 
     for actions in (c.reshape(python.shape), served):

@@ -74,7 +74,7 @@ def test_batch_policy_is_policy_for_each_character(backend):
     agent, rng = PPO(spaces.Box(-9, 9, (3,)), ENEMY), np.random.default_rng(0)
     for n in (0, 1, 37):
         seen, masks = rng.normal(size=(n, 3)), rng.permuted(np.tile([True, True, False], (n, 1)), axis=1)
-        actions, each = agent.batch_policy(seen, masks), list(map(agent.policy, seen, masks))
+        actions, each = agent.batch_policy(seen, masks), list(map(agent.policy, seen, masks, strict=True))
         assert actions["weapon"].tolist() == [action["weapon"] for action in each]
         np.testing.assert_allclose(actions["move"].ravel(), np.ravel([action["move"] for action in each]), atol=1e-6)
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 import pocketrl
-from pocketautograd import Tensor, optim, zeros
+from pocketautograd import Tensor, nn, optim, zeros
 from pocketrl import DQN, CheckpointError, SettingError, UsageError
 from pocketrl.algorithms import DQNAlgorithm, DQNSettings
 
@@ -123,3 +124,19 @@ def test_mistakes_in_the_classes_are_named():
     loose = type("Loose", (DQNSettings,), {"__annotations__": {"k": int}, "k": 1})
     with pytest.raises(SettingError, match="@dataclass"):
         type("Mine", (DQN,), {"algorithm": type("A", (DQNAlgorithm,), {"Settings": loose})})(*[spaces.Discrete(2)] * 2)
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    class Still(gymnasium.Env):
+        observation_space = action_space = spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None) -> Unimported:  # noqa: F821
+            return 0, {}
+
+        def step(self, action):
+            return 0, 1.0, True, False, {}
+
+    def network(inputs, outputs, seed) -> Unimported:  # noqa: F821
+        return nn.Linear(inputs, outputs, seed=seed)
+
+    assert DQN.for_env(Still(), network=network).evaluate(Still(), episodes=2).mean == 1

@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import pettingzoo
 import pytest
 from gymnasium import spaces
 
@@ -18,6 +17,11 @@ from pocketrl.files import checkpoint
 from .conftest import SMALL, differences, stored
 
 ROOT = Path(__file__).parents[2]
+
+
+def in_pettingzoo(world):
+    pytest.importorskip("pettingzoo")
+    return to_pettingzoo(world)
 
 
 class Count(Simulator):
@@ -118,7 +122,7 @@ def nim():
     return agent
 
 
-@pytest.mark.parametrize("face", [lambda world: world, to_pettingzoo])
+@pytest.mark.parametrize("face", [lambda world: world, in_pettingzoo])
 @pytest.mark.parametrize("cut", [False, True])
 def test_a_transition_runs_from_a_seats_move_to_its_next(face, cut):
     agent = make_agent(face(Count(cut=cut)), "dqn", hidden=(4,), competitive=False)
@@ -132,7 +136,7 @@ def test_a_transition_runs_from_a_seats_move_to_its_next(face, cut):
     assert sorted(zip(history.returns, history.lengths, strict=True)) == [(15, 2), (150, 3)]
 
 
-@pytest.mark.parametrize("face", [lambda world: world, to_pettingzoo])
+@pytest.mark.parametrize("face", [lambda world: world, in_pettingzoo])
 def test_seats_that_move_at_once(face):
     agent = make_agent(face(Count(order=None)), "dqn", hidden=(4,), competitive=False)
     agent.train(steps=10)
@@ -140,7 +144,7 @@ def test_seats_that_move_at_once(face):
     assert sorted(transitions(agent)) == expected
 
 
-@pytest.mark.parametrize("face", [lambda world: world, to_pettingzoo])
+@pytest.mark.parametrize("face", [lambda world: world, in_pettingzoo])
 def test_a_rivals_moves_teach_nothing(face):
     agent = make_agent(face(Count()), "dqn", hidden=(4,), competitive=True, pool_share=1.0)
     history = agent.train(steps=300)
@@ -321,7 +325,7 @@ def test_mistakes_are_named(nim):
         nim.evaluate(opponent=make_agent("connect4"))
     with pytest.raises(UsageError, match="turn must return a seat from 0 to 1"):
         make_agent(Count(order=(0, 2, 1, 1, 1))).train(steps=10)
-    uneven = to_pettingzoo(Nim())
+    uneven = in_pettingzoo(Nim())
     uneven.action_spaces["player_1"] = spaces.Discrete(9)
     with pytest.raises(UsageError, match=r"actions of player_0 are Discrete.3.*player_1 Discrete.9"):
         make_agent(uneven)
@@ -330,7 +334,7 @@ def test_mistakes_are_named(nim):
 
 
 def test_pettingzoos_tic_tac_toe_trains_as_it_is_and_goes_on_after_an_evaluation():
-    agent = make_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "dqn", explore_steps=2000)
+    agent = make_agent(pytest.importorskip("pettingzoo").make("aec", "classic/tictactoe-v3"), "dqn", explore_steps=2000)
     history = agent.train(steps=6000, evaluate_every=2000, evaluate_episodes=10)
     assert set(history.returns) == {-1, 0, 1}
     assert history.lengths.min() == 2  # an illegal move would end a game sooner

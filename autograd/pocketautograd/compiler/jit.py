@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from pocketautograd.tree import flatten, map_leaves
 if TYPE_CHECKING:
     from pocketautograd.compiler.stages import Stage
 
-R = TypeVar("R")
 
 _MOST_SIGNATURES = 64  # kept for one function
 _MOST_VARIANTS = 4  # kept for one signature
@@ -43,7 +42,7 @@ class _Methods(dict[Any, Any]):
         return _Methods, ()
 
 
-class Jitted(Generic[R]):
+class Jitted[R]:
     """A function that is compiled for each signature that it is called with."""
 
     def __init__(self, function: Callable[..., R]) -> None:
@@ -103,7 +102,7 @@ class Jitted(Generic[R]):
         return show(Traced(self._function, (args, kwargs), ()).tracer.graph, stage)
 
 
-def jit(function: Callable[..., R]) -> Jitted[R]:
+def jit[R](function: Callable[..., R]) -> Jitted[R]:
     """Compile a function or method of tensors, with any `backward()` and optimizer steps inside it.
 
     Results and assigned tensors equal the eager call's, up to rounding. Python runs only while tracing.

@@ -42,7 +42,7 @@ class Regions(NamedTuple):
     tasks: list[list[Task]]
 
     @classmethod
-    def of(cls, memories: list[Any], tasks: list[list[Any]]) -> "Regions":
+    def of(cls, memories: list[Any], tasks: list[list[Any]]) -> Regions:
         """From the lists that JSON makes of it."""
         return cls(
             [Memory(*memory) for memory in memories],

@@ -1,7 +1,5 @@
 """Starting values for weights."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,8 +15,6 @@ from pocketautograd.random import Generator
 from pocketautograd.seeding import Seed, source
 from pocketautograd.sparse import product
 from pocketautograd.tensor import Tensor, as_tensor
-
-T = TypeVar("T")
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": Tensor.relu,
@@ -257,7 +255,7 @@ class Sigmoid(Module):
         return x.sigmoid()
 
 
-def _choose(what: str, name: str, table: Mapping[str, T]) -> T:
+def _choose[T](what: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(table)}")
     return table[name]

@@ -46,7 +46,7 @@ class Module(Stateful):
         """The tensors for an optimiser to change."""
         return [parameter for _, parameter in self.named_parameters()]
 
-    def modules(self) -> list["Module"]:
+    def modules(self) -> list[Module]:
         """This module and all those inside it."""
         return [member for _, member in walk(self) if isinstance(member, Module)]
 

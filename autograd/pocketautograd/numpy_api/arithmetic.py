@@ -95,7 +95,7 @@ def ceil(x: Tensor) -> Tensor:
     return -(-x).floor() if x.dtype.kind == "f" else x
 
 
-@ufunc(np.trunc, np.fix)
+@ufunc(np.trunc)
 def trunc(x: Tensor) -> Tensor:
     return where(x < 0, ceil(x), floor(x))
 

@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pocketautograd.tensor import Tensor
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
@@ -42,7 +40,7 @@ _KEYWORDS = {
 }
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
+def implements[F: Callable[..., Any]](*functions: Any) -> Callable[[F], F]:
     """Enter a function as the tensor form of NumPy's `functions`, whose names it gives to its parameters."""
 
     def enter(implementation: F) -> F:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -13,8 +13,6 @@ from pocketautograd.interop import tensors_in
 from pocketautograd.modes import modes
 from pocketautograd.numpy_api.dispatch import implements
 from pocketautograd.tensor import Tensor, as_tensor
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _stacked(value: Any) -> Any:
@@ -66,7 +64,7 @@ def along(x: Tensor, axis: int, key: Any) -> Tensor:
     return x[(*[slice(None)] * axis, key)]
 
 
-def ufunc(*functions: Any, floats: bool = False) -> Callable[[F], F]:
+def ufunc[F: Callable[..., Any]](*functions: Any, floats: bool = False) -> Callable[[F], F]:
     """`implements`, for an elementwise function. Its operands arrive in one dtype: with `floats`, a floating one."""
 
     def enter(implementation: F) -> F:

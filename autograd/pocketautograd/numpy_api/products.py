@@ -21,7 +21,7 @@ class _Term(NamedTuple):
     x: Tensor
     labels: list[Hashable]
 
-    def reduced(self, needed: Container[Hashable]) -> "_Term":
+    def reduced(self, needed: Container[Hashable]) -> _Term:
         """With repeated labels as diagonals, and summed over those that aren't `needed`."""
         x, labels = self.x, list(self.labels)
         for label in self.labels:
@@ -117,13 +117,9 @@ def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
 
 @implements(np.cross, np.linalg.cross)
 def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
-    """Of two vectors in the plane, it is the one component that isn't zero."""
     u, v = (list(moveaxis(x, axis, 0)) for x in promoted(a, b))
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ValueError(f"a cross product needs vectors of 2 or 3 components, not {len(u)} and {len(v)}")
-    if len(u) == len(v) == 2:
-        return u[0] * v[1] - u[1] * v[0]
-    u, v = ([*w, w[0]._like(0)][:3] for w in (u, v))
+    if (len(u), len(v)) != (3, 3):
+        raise ValueError(f"a cross product needs vectors of 3 components, not {len(u)} and {len(v)}")
     return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
 
 

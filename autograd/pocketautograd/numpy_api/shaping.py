@@ -217,8 +217,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 
 implements(np.hsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections, int(ary.ndim > 1)))
 implements(np.vsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
-if hasattr(np, "unstack"):  # NumPy 2.1
-    implements(np.unstack)(lambda x, axis=0: tuple(moveaxis(x, axis, 0)))
+implements(np.unstack)(lambda x, axis=0: tuple(moveaxis(x, axis, 0)))
 
 
 @implements(np.delete)

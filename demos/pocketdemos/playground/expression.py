@@ -106,7 +106,7 @@ def _parse(text: str) -> ast.expr:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, mode="eval").body
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise ValueError("the expression is nested too deeply") from None
     except (SyntaxError, ValueError) as error:
         reason = getattr(error, "msg", str(error)).split(". ")[0]

@@ -44,7 +44,7 @@ class Area(NamedTuple):
         """The (x, y) of the middle."""
         return self.x + self.width / 2, self.y + self.height / 2
 
-    def inset(self, across: float, down: float | None = None) -> "Area":
+    def inset(self, across: float, down: float | None = None) -> Area:
         """Return this area less a margin on every side."""
         down = across if down is None else down
         return Area(self.x + across, self.y + down, self.width - 2 * across, self.height - 2 * down)
@@ -60,11 +60,11 @@ class Canvas:
         self.area = area or Area(0, 0, surface.get_width() / scale, surface.get_height() / scale)
         """The room to draw in, in this canvas's units."""
 
-    def part(self, area: Area) -> "Canvas":
+    def part(self, area: Area) -> Canvas:
         """Return a canvas in the same units, with only `area` as its room."""
         return Canvas(self.surface, self.scale, self.origin, area)
 
-    def fit(self, area: Area) -> "Canvas":
+    def fit(self, area: Area) -> Canvas:
         """Return a canvas in new units, such that `area` is centred in this one's room and as large as fits."""
         scale = self.scale * min(self.area.width / area.width, self.area.height / area.height)
         x, y = self.pixel(self.area.centre)

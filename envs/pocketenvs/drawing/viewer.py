@@ -22,7 +22,7 @@ class Viewer:
     A window that the program opened itself is drawn into, but its size, its events and its closing are left alone.
     """
 
-    _showing: ClassVar[list["Viewer"]] = []
+    _showing: ClassVar[list[Viewer]] = []
     _window: ClassVar[pygame.Surface | None] = None
 
     def __init__(self, simulator: Simulator, on_screen: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.features import Features
 from pocketrl.spaces.observations import Observations
 from pocketrl.spaces.scaling import RewardStatistics
-
-M = TypeVar("M")
 
 LR_FLOOR = 0.1
 LOG_RATE = 0.02  # so that a reported figure is of about the last 50 updates
@@ -160,7 +158,7 @@ class Algorithm(Stateful):
             self.settings, self.blocks if inputs >= self.inputs else [], inputs, outputs, seed, output_gain
         )
 
-    def make_target(self, networks: M) -> M:
+    def make_target[M](self, networks: M) -> M:
         """A copy of a network, or of a list of them, that `sync_targets` moves toward the original."""
         self._targets.append((target := deepcopy(networks), networks))
         return target

@@ -111,7 +111,7 @@ class Findings:
     def _conclusion(self, result: Trial, files: Mapping[str, Path]) -> str:
         lines, code = [""], own_code(self._base.env, self._base.network, self._base.agent)
         if result.curves and is_live(sys.stdout) and sys.stdout.encoding.lower().startswith("utf"):
-            lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0), 76, 7), ""]
+            lines += ["While training, the mean of the seeds:", *chart(np.mean(result.curves, 0).tolist(), 76, 7), ""]
         lines += [f"Over {self._base.episodes:,} fresh episodes each: {_verdict(result)}."]
         if result.failures:
             lines += [f"That leaves out {result.failures} that failed. The same command tries those again."]

@@ -1,7 +1,5 @@
 """`pocketrl train`."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict

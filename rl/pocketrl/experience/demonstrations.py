@@ -58,7 +58,7 @@ class Demonstrations(Replay):
         own = {"in_use": self.in_use, "since": self.since, "typical_return": self.typical_return}
         return own | {"frames": self.frames, **stored}
 
-    def fill(self, earlier: "Demonstrations | None", chunks: Iterable[Transitions]) -> None:
+    def fill(self, earlier: Demonstrations | None, chunks: Iterable[Transitions]) -> None:
         """Write the `earlier` episodes, and then runs of consecutive steps whose actions are coded."""
         row, place = 1, 0
         if earlier is not None:

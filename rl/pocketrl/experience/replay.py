@@ -28,13 +28,13 @@ class ReplayBatch(NamedTuple):
     weight: Tensor | float  # undoes the bias of prioritized sampling
     rows: Tensor
 
-    def mixed_with(self, other: "ReplayBatch", chosen: Tensor) -> "ReplayBatch":
+    def mixed_with(self, other: ReplayBatch, chosen: Tensor) -> ReplayBatch:
         """This, but for the transitions `chosen` [n]. They come from another table's batch, and so get row 0."""
 
         def either(own: Any, theirs: Any) -> Any:
             return where(chosen.reshape(-1, *[1] * (own.ndim - 1)), theirs, own) if isinstance(own, Tensor) else own
 
-        return ReplayBatch(*map(either, self, (*other[:-1], 0)))
+        return ReplayBatch(*map(either, self, (*other[:-1], 0), strict=True))
 
 
 class Replay(Table):

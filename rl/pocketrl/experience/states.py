@@ -14,7 +14,7 @@ class States(NamedTuple):
     features: Tensor
     mask: Tensor | None
 
-    def rows(self, rows: Any) -> "States":
+    def rows(self, rows: Any) -> States:
         """Some of them."""
         return States(self.features[rows], None if self.mask is None else self.mask[rows])
 

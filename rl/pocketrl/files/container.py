@@ -83,7 +83,7 @@ def format_of(path: Path) -> Format | None:
     try:
         with safetensors.safe_open(path, framework="np") as file:
             return _format(file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
+    except safetensors.SafetensorError, OSError:
         return None
 
 

@@ -50,9 +50,7 @@ def parse(description: Mapping[str, Any], name: str, arrays: Mapping[str, Array]
     if kind == "Text":  # which the agent doesn't read
         return spaces.Text(256, min_length=0)
     if kind == "Discrete":
-        dtype = description["dtype"]
-        narrow = {} if dtype == "int64" else {"dtype": dtype}  # Gymnasium 1.1 has no such argument
-        return spaces.Discrete(description["n"], start=description["start"], **narrow)
+        return spaces.Discrete(description["n"], start=description["start"], dtype=description["dtype"])
     if kind == "MultiBinary":
         return spaces.MultiBinary(description["n"])
     if kind == "MultiDiscrete":

@@ -63,7 +63,7 @@ class Attachment:
     def _described(self) -> tuple[str, dict[str, Any]] | None:
         return describe(self.loop.runner.simulator if isinstance(self.loop, SimulatedLoop) else self.given)
 
-    def follow(self, other: "Attachment") -> None:
+    def follow(self, other: Attachment) -> None:
         """Take `other`'s environment for its own, and borrow any that is open there."""
         (self.name, self.args), self.given, self.trusted = other.identity(), other.given, other.trusted
         self.lender = weakref.ref(other)

@@ -137,7 +137,7 @@ class Copies(VectorEnv[Any, Any, Any]):
         if len(answers) > 1:
             obs = over(self.single_observation_space, _join, *(answer[0] for answer in answers))
             for _, more_figures, more_masks in answers[1:]:
-                figures, masks = list(map(add, figures, more_figures)), masks + more_masks
+                figures, masks = list(map(add, figures, more_figures, strict=True)), masks + more_masks
         info: dict[str, Any] = {}
         for index, mask in enumerate(masks):
             if mask is not None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Columns: TypeAlias = dict[str, Array]
-Curve: TypeAlias = tuple[Array, Array]
+type Columns = dict[str, Array]
+type Curve = tuple[Array, Array]
 
 POINTS = 300  # of a curve, at most
 COUNTS = ("steps", "seconds", "episodes", "updates")
@@ -180,7 +180,7 @@ def _read(path: Path) -> Columns:
             rows = [(number, row) for number, row in enumerate(csv.reader(file), 1) if "".join(row).strip()]
     except OSError as error:
         raise UsageError(f"Can't read {path}: {error.strerror}.") from None
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise UsageError(f"{path} isn't a CSV file in UTF-8; `pocketrl train --csv` writes one.") from None
     names = [name.strip().lower() for name in rows[0][1]] if rows else []
     if "steps" not in names or len(rows) < 2:
@@ -193,7 +193,7 @@ def _read(path: Path) -> Columns:
             except ValueError:
                 raise UsageError(f"{path}, line {number}: {name} is {brief(cell)}, and not a number.") from None
     columns = dict(zip(names, table, strict=True))
-    for place in np.flatnonzero(~(np.diff(columns["steps"]) >= 0))[:1]:
+    for place in np.flatnonzero(~(np.diff(columns["steps"]) >= 0))[:1].tolist():
         raise UsageError(
             f"{path} holds more than one run, since its steps go back at line {rows[place + 2][0]}; split it."
         )

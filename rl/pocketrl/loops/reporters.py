@@ -107,7 +107,7 @@ def _lock(descriptor: int, path: str | os.PathLike[str]) -> None:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         raise UsageError(f"Another run is writing {path}; name another file.") from None
 
 

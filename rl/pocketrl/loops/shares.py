@@ -11,7 +11,7 @@ import weakref
 from contextlib import suppress
 from operator import add, or_
 from time import perf_counter, thread_time
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper, batch_space, iterate
@@ -23,7 +23,7 @@ from pocketrl.loops.staging import reward_of
 
 LONGEST_EPISODE = 2000  # steps that are kept for playing again
 
-Answer: TypeAlias = tuple[Any, list[list[Any]], list[Any]]  # observations; rewards and both endings; masks or Nones
+type Answer = tuple[Any, list[list[Any]], list[Any]]  # observations; rewards and both endings; masks or Nones
 
 _START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import pocketrl.loops.shares as s; s.serve()"
 
@@ -83,7 +83,8 @@ class Share:
     def _answer(self, results: list[Any]) -> Answer:
         obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
         figures: list[list[Any]] = [[*map(reward_of, rewards)], [*map(bool, terminated)], [*map(bool, truncated)]]
-        self.ended, self.totals = [*map(or_, *figures[1:])], [*map(add, self.totals, figures[0])]
+        self.ended = [*map(or_, *figures[1:], strict=True)]
+        self.totals = [*map(add, self.totals, figures[0], strict=True)]
         return over(self._space, _batch, *obs), figures, [info.get("action_mask") for info in infos]
 
 
@@ -168,7 +169,7 @@ class Remote:
             self._torn = True
             result = pickle.load(self._process.stdout)
             self._owed, self._torn = self._owed - 1, False
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise RuntimeError(f"A process that steps environments ended with code {self._process.wait()}.") from None
         return result
 

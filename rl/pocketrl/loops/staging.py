@@ -71,7 +71,7 @@ def reward_of(reward: Any) -> float:
     """A reward as a float."""
     try:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise UsageError(f"a reward must be one number, not {reward!r}") from None
 
 

@@ -1,11 +1,7 @@
 """A series in bounded memory."""
 
-from typing import TypeVar
 
-T = TypeVar("T")
-
-
-class Thinned(list[T]):
+class Thinned[T](list[T]):
     """At most `limit` of the items that were added, at even intervals from the first."""
 
     def __init__(self, limit: int) -> None:

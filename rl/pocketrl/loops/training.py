@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from pocketrl.loops.tables import TableLoop
 from pocketrl.signals import undisturbed
 from pocketrl.validation import LARGEST, number
 
-Callback: TypeAlias = Callable[[Progress], object]
-Loop: TypeAlias = SimulatedLoop | SteppedLoop | TableLoop
+type Callback = Callable[[Progress], object]
+type Loop = SimulatedLoop | SteppedLoop | TableLoop
 
 
 class Run:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from statistics import fmean
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,7 +18,7 @@ from pocketrl.loops.pool import random_actions
 from pocketrl.loops.programs import Programs
 from pocketrl.loops.staging import Staging, reward_of
 
-Player: TypeAlias = Callable[[Any, Any], Any]  # from an observation and a mask to an action
+type Player = Callable[[Any, Any], Any]  # from an observation and a mask to an action
 
 
 class RandomPlayer(Staging):

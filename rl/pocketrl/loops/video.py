@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -16,7 +16,7 @@ from pocketrl.files import atomic
 from pocketrl.imports import extra
 from pocketrl.loops.versus import Versus
 
-Play: TypeAlias = Callable[[Any, int, int], None]  # runs one episode, given the environment, its number and a step cap
+type Play = Callable[[Any, int, int], None]  # runs one episode, given the environment, its number and a step cap
 
 SHORTEST, LONGEST = 5, 120  # seconds
 MOST_EPISODES = 20

@@ -1,9 +1,10 @@
 """Makes an agent's networks, each from [n, inputs] to [n, outputs]."""
 
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from inspect import signature
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pocketrl.networks.places import PlaceNetwork
 from pocketrl.settings import Settings
 from pocketrl.spaces.features import Block
 
-Factory: TypeAlias = Callable[[int, int, int], nn.Module]
+type Factory = Callable[[int, int, int], nn.Module]
 
 SPARSE = 1024  # one-hot inputs, beyond which an update moves only the weights of those that it has seen
 FORM = ("hidden", "channels", "places", "layer_norm", "batch_norm")  # the settings that describe the standard networks
@@ -62,10 +63,11 @@ def custom(factory: Any, inputs: int, outputs: int, seed: int) -> nn.Module:
     form = "network= takes a function (inputs, outputs, seed) -> nn.Module"
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(f"{form}, not a {type(factory).__name__}, since an agent needs several networks.")
+    taken = signature(factory, annotation_format=Format.STRING)
     try:
-        signature(factory).bind(inputs, outputs, seed)
+        taken.bind(inputs, outputs, seed)
     except TypeError:
-        raise UsageError(f"{form}, not one of {signature(factory)}.") from None
+        raise UsageError(f"{form}, not one of {taken.format(quote_annotation_strings=False)}.") from None
     network = factory(inputs, outputs, seed)
     if not isinstance(network, nn.Module) or not network.parameters():
         raise UsageError(f"{form} with parameters, and it returned {network!r}.")

@@ -1,7 +1,5 @@
 """Actions as tensors. *Raw* actions are the space's own numbers; *coded* ones are what a network works with."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -98,7 +96,7 @@ class Actions:
         for leaf in self.leaves:
             try:
                 given = np.asarray(leaf.of(action))
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 given = np.asarray(None)
             numeric = given.dtype.kind in "biuf" and given.shape in (
                 leaf.shape,

@@ -36,7 +36,7 @@ class Group(NamedTuple):
 
     kind: str
     columns: list[slice]
-    cell: "Observations"  # of all the dense parts together, of one pixel, or of one item
+    cell: Observations  # of all the dense parts together, of one pixel, or of one item
     grid: tuple[int, ...] = ()
     leading: int = 1  # an image's channels that come before its rows
 
@@ -147,7 +147,7 @@ class Observations:
 
         return parts(self) == parts(Observations(space, *self._options))
 
-    def repacked(self, rows: Array, source: "Observations") -> Array:
+    def repacked(self, rows: Array, source: Observations) -> Array:
         """`rows` [..., source.width] of a space that `fits`, in this one's order and with its room for items."""
         packed, theirs = np.zeros((*rows.shape[:-1], self.width), self.dtype), {x.path: x for x in source.leaves}
         for leaf in self.leaves:
@@ -222,7 +222,7 @@ class Observations:
             wrong[:, run.columns] |= (x < run.low) | (x >= run.low + run.values) | (x != np.floor(x))
         for row, column in np.argwhere(wrong)[:1]:
             leaf = next(leaf for leaf in self.leaves if leaf.start <= column < leaf.stop)
-            name = leaf.name_at(column)
+            name = leaf.name_at(int(column))
             if (item := self.items.get(leaf.path)) is not None and column > leaf.start:
                 name = leaf.name + " number {1} of item {0}".format(*divmod(column - leaf.start - 1, item.width))
             return f"obs{name} is {rows[row, column]:g}" + f" in environment {row}" * (len(rows) > 1)

@@ -20,7 +20,8 @@ def no_extremes(width: int) -> Tensor:
 
 def assumed_extremes(mean: Array, variance: Array) -> Array:
     """Those of readings that have these moments, and no sentinel."""
-    return np.stack([mean, -mean]) - np.multiply.outer([[2], [1]], np.sqrt(variance))
+    extremes: Array = np.stack([mean, -mean]) - np.multiply.outer([[2], [1]], np.sqrt(variance))
+    return extremes
 
 
 def widened(extremes: Tensor, readings: Tensor, valid: Tensor | None) -> Tensor:

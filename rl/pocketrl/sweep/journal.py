@@ -48,7 +48,7 @@ class Journal:
                 float(n) for n in (record["score"], record["seconds"], *record["curve"])
             ]
             stale = any(self._fingerprint(name) != digest for name, digest in dict(record["read"]).items())
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
         whole = all(map(math.isfinite, numbers)) and self.file(run, ".safetensors").is_file()
         return Outcome(score, curve, seconds) if whole and not stale else None
@@ -72,5 +72,5 @@ class Journal:
 def _read(file: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads(file.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError, RecursionError):
+    except FileNotFoundError, ValueError, TypeError, RecursionError:
         return None

@@ -1,7 +1,5 @@
 """One run of a sweep: an agent trained from one seed, then scored. It is plain data, so it can run anywhere."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import tempfile

@@ -1,7 +1,5 @@
 """Stage 6, print C99: the same loops, one lane wide."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Container

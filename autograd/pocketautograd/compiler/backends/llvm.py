@@ -1,7 +1,5 @@
 """Stage 6, print LLVM IR. The entry point takes the pointer table, which ends in the arena, the team and the plans."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """All use of llvmlite: LLVM IR to object code, and object code into this process."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from functools import cache

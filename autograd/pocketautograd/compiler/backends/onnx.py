@@ -3,8 +3,6 @@
 A trace has fixed shapes. So the function is traced at two batch sizes, and the sizes that differ follow the batch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

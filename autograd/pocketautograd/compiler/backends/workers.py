@@ -3,8 +3,6 @@
 Threads and locks are CPython's own, which need no GIL and exist on every system.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import signature

@@ -1,7 +1,5 @@
 """Each elementwise operation as instructions that can't trap, with NumPy's results at the edges."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

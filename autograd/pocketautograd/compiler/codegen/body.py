@@ -1,7 +1,5 @@
 """The work of a group's steps at one position of its loop."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,11 +1,9 @@
 """The language of kernels, which both printers read: counted loops over scalar and vector registers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,7 +61,7 @@ class For(NamedTuple):
     start: int = 0  # 0 unless it is divided
 
 
-Statement: TypeAlias = Let | Store | Set | For
+type Statement = Let | Store | Set | For
 
 
 class Index(NamedTuple):

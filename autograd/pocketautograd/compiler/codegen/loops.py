@@ -1,7 +1,5 @@
 """Stage 5, loops: build one kernel for each distinct group, vectorised for the target."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

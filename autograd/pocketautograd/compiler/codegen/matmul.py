@@ -1,7 +1,5 @@
 """The register-tiled loops of a matrix product, as `passes/tiling.py` planned them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 

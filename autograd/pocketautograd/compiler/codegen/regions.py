@@ -1,7 +1,5 @@
 """Finds the stretches of a lowered program that are worth several threads, and what each call in them waits for."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a trace is: operations in program order, over variables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache

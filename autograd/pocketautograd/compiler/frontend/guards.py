@@ -7,15 +7,13 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pocketautograd.compiler.frontend.reach import MISSING, VALUES, Reach, Watch
 from pocketautograd.compiler.frontend.traced import Traced
 from pocketautograd.tensor import Tensor
-
-T = TypeVar("T", bound=Traced)
 
 _RANDOM = (
     "np.random, random or a clock was used under jit, so one value would be repeated for ever; "
@@ -112,7 +110,7 @@ def _global_draws() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))  # only as a way to compare nested arrays
 
 
-def careful_trace(attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Guard]:
+def careful_trace[T: Traced](attempt: Callable[[], T], roots: Sequence[Any]) -> tuple[T, Guard]:
     """`attempt()`, a trace of what `roots` reach, and its guard; unless running that Python again would differ."""
     before, draws = Guard(roots), _global_draws()
     if before.iterates:

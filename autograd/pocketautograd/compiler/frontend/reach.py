@@ -38,6 +38,7 @@ _WRITE_ONLY = {"logging", "warnings", "traceback", "pprint"}
 _READERS = {"input", "eval", "exec", "globals", "np.load", "np.loadtxt", "np.genfromtxt", "np.fromfile"}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple"}
 _LIFE_CYCLE = {"__init__", "__new__", "__post_init__", "__del__", "__repr__", "__getstate__", "__setstate__"}
+_ANNOTATORS = {"__annotate__", "__annotate_func__"}  # a class's deferred annotations, which close over all of it
 
 
 class Watch(NamedTuple):
@@ -225,7 +226,7 @@ class Reach:
         elif native is not None:
             try:
                 self._watch(name, "call", thing, pickle.dumps)  # only as a way to compare its state
-            except (TypeError, pickle.PicklingError):
+            except TypeError, pickle.PicklingError:
                 self.opaque = name
         for key, slot in (item for kind in kinds if "__slots__" in vars(kind) for item in vars(kind).items()):
             if isinstance(slot, MemberDescriptorType):
@@ -247,7 +248,7 @@ class Reach:
                     self._watch(kind.__name__, "call", space, len)
                     self._classes(type(kind).__mro__)
                 special = [key for key in space if key.startswith("__") and (made or key not in _LIFE_CYCLE)]
-                special = [key for key in special if key == "__call__" or not trusted]
+                special = [key for key in special if key == "__call__" or not (trusted or key in _ANNOTATORS)]
                 self._offer(space, [key for key in special if callable(space[key])], always=True, reflected=not trusted)
                 self._offer(space, [key for key in space if not key.startswith("__")], reflected=not trusted)
 

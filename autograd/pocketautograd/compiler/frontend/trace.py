@@ -1,7 +1,5 @@
 """Stage 1, trace: run the Python function once and write down the tensor operations that it makes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

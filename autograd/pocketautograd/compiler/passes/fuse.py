@@ -4,8 +4,6 @@ Steps are taken last to first, and each sinks into the first later group that de
 that group's loop. Nothing moves earlier, so no write overtakes a check and no read overtakes its bounds check.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator

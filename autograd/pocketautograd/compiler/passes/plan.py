@@ -1,7 +1,5 @@
 """Stage 4, plan memory: decide which results are stored, and let those that never coexist share the arena."""
 
-from __future__ import annotations
-
 import heapq
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Stage 2, simplify: drop dead and repeated work, fold constants, and turn shape operations into strides."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -140,7 +138,7 @@ class _Simplifier:
         views = [view.broadcast(shape) for view in inputs]
         if (folded := _fold(op, views, dtype)) is not None:
             return folded
-        needed = tuple(size if any(view.strides[i] for view in views) else 1 for i, size in enumerate(shape))
+        needed = tuple(shape[i] if any(view.strides[i] for view in views) else 1 for i in range(len(shape)))
         order = _memory_order(views, needed)
         views = [View(view.source, needed, view.strides, view.offset).permuted(order) for view in views]
         if order != sorted(order) and self.target.lanes > 1:  # a transposition by blocks beats a load for each lane

@@ -1,7 +1,5 @@
 """The form between the trace and the loops: steps that read and write strided views of buffers."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """How a matrix product is vectorised: along which axis, in tiles of what size, and with what copies."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

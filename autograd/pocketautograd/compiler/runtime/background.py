@@ -1,7 +1,5 @@
 """Runs a compiled call on another thread, while its caller goes on in Python."""
 
-from __future__ import annotations
-
 import os
 import threading
 import weakref

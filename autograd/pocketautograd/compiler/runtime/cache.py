@@ -1,7 +1,5 @@
 """Native code for a trace: from this process, from disk, or else freshly compiled."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Carry a call's arguments, results and gradients across the edge of compiled code."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Container
 from typing import Any

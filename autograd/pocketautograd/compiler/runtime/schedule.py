@@ -4,12 +4,10 @@ Each element of a result is computed by one thread, with the code that one threa
 decides only how long it all takes.
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from pocketautograd.compiler.tasks import Memory, Task
 from pocketautograd.memory import ALIGNMENT
@@ -20,7 +18,7 @@ LEAST_SHARE = 4000  # cycles of a region for each thread
 LEAST_PART = 1500  # cycles of a divided task for each thread
 LEAST_GAIN = 1.15  # that more threads must promise
 
-Holders: TypeAlias = dict[int, dict[int, float]]  # by memory and seat, the share of it in that seat's cache
+type Holders = dict[int, dict[int, float]]  # by memory and seat, the share of it in that seat's cache
 
 
 @dataclass(eq=False)
@@ -148,7 +146,7 @@ def _synchronise(tasks: list[Task], found: Schedule) -> None:
         for other in sorted((x for earlier in tasks[part.number].after for x in done[earlier]), key=lambda x: -x.start):
             if follows[other.seat] < other.start:
                 part.waits.append(other)
-                other.awaited, follows = True, list(map(max, follows, other.follows))
+                other.awaited, follows = True, list(map(max, follows, other.follows, strict=True))
                 follows[other.seat] = other.start
         part.follows, known[part.seat] = follows, [*follows]
         known[part.seat][part.seat] = part.start

@@ -1,7 +1,5 @@
 """`threads`: the threads that help one Python thread with its compiled calls."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import os
@@ -44,7 +42,7 @@ def _quota() -> float:
 
 def cores() -> int:
     """How many cores this process may keep busy, by its affinity and its quota."""
-    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = os.process_cpu_count() or 1
     return max(int(min(visible, _quota())), 1)
 
 
