@@ -152,6 +152,25 @@ def test_real_readings_stay_apart_beside_a_frequent_sentinel(marks, level, size,
     assert 0.9 < high - low < 2.2 and all(1 < abs(x - (low + high) / 2) < 80 for x in missing)
 
 
+@pytest.mark.parametrize("places", [[3000], range(3000, 3100), range(500, 6000, 500)])
+@pytest.mark.parametrize("stray", [-20_000, -9998, -5000, -2, 3, 9999, None])
+def test_strays_beside_a_sentinel_leave_the_real_range_alone(stray, places):
+    rng = np.random.default_rng(1)
+    readings = np.where(rng.random(6000) < 0.3, -9999, rng.random(6000))
+    readings[places] = (
+        rng.uniform(-2e4, 2e4, 12)[np.arange(len(places)) * 12 // len(places)] if stray is None else stray
+    )
+    assert np.ptp(features(readings, [0, 1])) == pytest.approx(4, abs=0.05)
+
+
+@pytest.mark.parametrize("level", [-100, 100])
+def test_real_readings_are_followed_to_a_new_level_beside_a_sentinel(level):
+    rng = np.random.default_rng(1)
+    readings = np.where(rng.random(6000) < 0.3, -9999, rng.random(6000) + level * (np.arange(6000) > 5700))
+    assert np.ptp(features(readings, [0.5, level + 0.5])) == pytest.approx(3.9, abs=0.1)
+    assert np.ptp(features(readings, [level * 0.5, level + 0.5])) == pytest.approx(2, abs=0.1)
+
+
 def test_a_sentinel_beside_two_values_or_only_at_first_or_only_later():
     cue = np.random.default_rng(0).choice([-9999, -1, 1], 6000)
     assert np.ptp(features(cue, [-1, 1])) == pytest.approx(4, abs=0.01)
