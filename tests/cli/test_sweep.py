@@ -65,22 +65,24 @@ class Late(Corridor):
     def step(self, action):
         import bonus
         obs, _, *rest = super().step(action)
-        return obs, bonus.BONUS + float(Path("prize.txt").read_text()), *rest
+        with open("prize.txt", "r+") as prize:
+            return obs, bonus.BONUS + float(prize.read()) + len(list(Path("levels").glob("*"))), *rest
 """
 
 
 def test_a_run_is_done_again_once_a_file_that_it_read_has_changed(run, folder):
     for name, text in {"envs/late.py": LATE, "bonus.py": "BONUS = 1", "prize.txt": "2", "other.txt": ""}.items():
         (folder / name).write_text(text)
+    (folder / "levels").mkdir()
     (folder / "run.toml").write_text('teacher = "absent.safetensors"')  # which a sweep says it doesn't use
     line = "sweep envs.late:Late --agent reinforce --steps 10 --episodes 1 --seeds 1 --config run.toml --json"
     with pytest.warns(UserWarning, match="teacher"):
         found = [run(line).json]
-        for name, text in [("other.txt", "x"), ("prize.txt", "3")]:
+        for name, text in [("other.txt", "x"), ("prize.txt", "3"), ("levels/new", "")]:
             (folder / name).write_text(text)
             found.append(run(line).json)
     sys.modules.pop("envs.late")
-    assert [(x["mean"], x["recalled"]) for x in found] == [(15, 0), (15, 1), (20, 0)]
+    assert [(x["mean"], x["recalled"]) for x in found] == [(15, 0), (15, 1), (20, 0), (25, 0)]
     (record,) = folder.glob("sweeps/*/runs/*.json")
     assert {"bonus.py", "prize.txt"} <= json.loads(record.read_text())["read"].keys()
 

@@ -51,8 +51,10 @@ def fingerprints(files: Mapping[str, Path]) -> dict[str, str | None]:
 
 
 def fingerprint(file: str | Path) -> str | None:
-    """A digest of the file, if there is one to read."""
+    """A digest of the file, or of the names in the folder, if there is one to read."""
     with suppress(OSError, ValueError):
+        if os.path.isdir(file):
+            return hashlib.sha256(os.fsencode("/".join(sorted(filter(_is_shown, os.listdir(file)))))).hexdigest()[:16]
         if os.path.isfile(file):
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
@@ -63,7 +65,8 @@ def fingerprint(file: str | Path) -> str | None:
 def files_read() -> Mapping[str, str | None]:
     """From the first call on, the `fingerprint` of each file in the current folder that code from there has read.
 
-    That takes in the modules that it imports. A file that the code also writes is its own affair, and is left out.
+    That takes in the modules that it imports, and the folders that it lists. A file that the code also makes or adds
+    to is its own affair, and is left out.
     """
     here, seen, found = Path.cwd(), set[Path](), dict[str, str | None]()
 
@@ -71,10 +74,12 @@ def files_read() -> Mapping[str, str | None]:
         return file.is_relative_to(here) and not _is_installed(file)
 
     def notice(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
+        if event not in ("open", "os.listdir", "os.scandir") or isinstance(arguments[0], int):
             return
-        file = Path(os.path.abspath(os.fsdecode(arguments[0])))
-        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event != "open" and "importlib" in sys._getframe(1).f_code.co_filename:  # it is looking for a module
+            return
+        file = Path(os.path.abspath(os.fsdecode(arguments[0] or ".")))
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
             if is_own(file):
                 seen.add(file)
                 found.pop(file.relative_to(here).as_posix(), None)
@@ -90,6 +95,10 @@ def files_read() -> Mapping[str, str | None]:
     return found
 
 
+def _is_shown(name: str) -> bool:
+    return not name.startswith(".") and name != "__pycache__"
+
+
 def _is_installed(place: Path) -> bool:
     return any(map(place.is_relative_to, _INSTALLED))
 
@@ -98,5 +107,5 @@ def _walk(place: Path) -> Iterator[Path]:
     if place.is_file():
         yield place
     for folder, folders, names in os.walk(place):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__pycache__"]
-        yield from (file for name in names if not name.startswith(".") and (file := Path(folder, name)).is_file())
+        folders[:] = filter(_is_shown, folders)
+        yield from (file for name in names if _is_shown(name) and (file := Path(folder, name)).is_file())
