@@ -1,6 +1,7 @@
 """Whatever Python state changes, a compiled function gives the eager result or says why it can't."""
 
 import collections
+import datetime
 import enum
 import functools
 import itertools
@@ -8,7 +9,9 @@ import os
 import sys
 import time
 import types
+import typing
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +54,25 @@ def annotated_class_attribute():
         unused: os.PathLike
 
     return lambda: Config().gain, setter(Config, "gain")
+
+
+@case
+def generics_and_aliases():
+    made = module("type Gain = float\ndef read[T, *Ts, **P](): return typing.cast((T, Ts, P, Gain), gain)")
+    vars(made).update(typing=typing, gain=1.0)
+    return made.read, lambda: exec("type Gain = int\ngain = 2.0", vars(made))
+
+
+@case
+def dataclass_that_is_made_and_has_a_path_and_a_date():
+    @dataclass
+    class Config:
+        gain: float
+        log: Path = Path("log")
+        day: datetime.date = datetime.date(2020, 1, 1)
+
+    config = Config(1.0)
+    return lambda: Config(config.gain).gain, setter(config, "gain")
 
 
 if sys.version_info >= (3, 15):

@@ -10,7 +10,7 @@ import pickle
 import re
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, MappingView
+from collections.abc import Callable, Hashable, Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
@@ -27,13 +27,18 @@ TRUSTED = {"pocketautograd"}
 VALUES = (type(None), int, float, complex, str, bytes, range, slice, np.number, np.bool_, np.dtype, CodeType)
 MISSING = object()
 
-_INERT = ("lock", "RLock", "member_descriptor", "_tuplegetter", "_abc_data")  # types with nothing to watch
+_INERT = {"lock", "RLock", "member_descriptor", "_tuplegetter", "_abc_data"}  # types with nothing to watch
+_INERT |= {"TypeVar", "TypeVarTuple", "ParamSpec", "TypeAliasType"}
 _BUDGET = 2**23  # bytes to compare at each call; beyond this, tracing again is quicker
 _COLLECTIONS = (list, dict, set, deque, MappingProxyType, MappingView)
 # These libraries keep no state but in their objects. The rest of the standard library leads out of the process.
 _PURE = {"abc", "argparse", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"}
 _PURE |= {"enum", "fractions", "functools", "heapq", "itertools", "json", "math", "numbers", "numpy", "operator"}
-_PURE |= {"random", "re", "statistics", "string", "types", "typing"}
+_PURE |= {"random", "re", "reprlib", "statistics", "string", "types", "typing"}
+# These libraries' hashable objects never change, and lead out of the process only through the methods that follow.
+_CONSTANT = {"pathlib", "datetime", "decimal", "uuid"}
+_OUTWARD = {"open", "read_text", "read_bytes", "exists", "is_file", "is_dir", "stat", "lstat", "readlink", "resolve"}
+_OUTWARD |= {"glob", "rglob", "iterdir", "walk", "cwd", "absolute", "now", "utcnow", "today"}
 _WRITE_ONLY = {"logging", "warnings", "traceback", "pprint"}
 _READERS = {"input", "eval", "exec", "globals", "np.load", "np.loadtxt", "np.genfromtxt", "np.fromfile"}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple"}
@@ -125,6 +130,7 @@ class Reach:
         self._pending = deque(("an argument", root) for root in roots)
         self._unnamed: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
         self._bytes = 0
+        self._constant: str | None = None  # the name of a path, a date or the like
         self._offer(
             vars(Tensor), [key for key, x in vars(Tensor).items() if type(x) is FunctionType and not _is_trusted(x)]
         )
@@ -133,6 +139,8 @@ class Reach:
             if id(thing) not in self._seen and not (isinstance(thing, VALUES) and _is_library(type(thing))):
                 self._seen[id(thing)] = thing
                 self._visit(name, thing)
+        if self.opaque is None and self.names & (_OUTWARD | _REFLECTION):
+            self.opaque = self._constant
         self.opaque = "__subclasses__" if "__subclasses__" in self.names else self.opaque
 
     def _watch(self, name: str, how: Any, owner: Any, key: Any = None) -> None:
@@ -149,7 +157,13 @@ class Reach:
             self._watch(name, "call", thing, type(thing).getEffectiveLevel)
         if package in _WRITE_ONLY or type(thing).__name__ in _INERT:
             return
-        if isinstance(thing, Iterator) or (library and package not in _PURE):
+        if (
+            package in _CONSTANT
+            and isinstance(thing, Hashable)
+            and not isinstance(thing, Callable | ModuleType | Iterator)
+        ):
+            self._constant = name
+        elif isinstance(thing, Iterator) or (library and package not in _PURE):
             self.opaque, self.iterates = name, isinstance(thing, Iterator) and "next" in self.reads
         elif isinstance(thing, Tensor):  # compiled code reads its values afresh
             self._follow(name, [hook.function for hook in thing._hooks])
