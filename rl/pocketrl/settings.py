@@ -2,13 +2,25 @@
 
 import json
 import math
-from annotationlib import get_annotations
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.resources import files
 from types import NoneType
-from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Final,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeAliasType,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pocketrl import limits
 from pocketrl.errors import SettingError, unknown
@@ -133,11 +145,21 @@ def unknown_setting(name: str, known: Collection[str]) -> Exception:
     return unknown("setting", name[:60], known, SettingError)
 
 
+def _members(hint: Any) -> list[Any]:
+    """The types that `hint` allows, seen through unions, `type` aliases and `Final`."""
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if isinstance(origin, TypeAliasType):
+        return _members(origin.__value__[arguments] if arguments else origin.__value__)
+    if origin in (Union, Final, Annotated) and arguments:
+        return [member for part in arguments[: None if origin is Union else 1] for member in _members(part)]
+    return [hint]
+
+
 def _declared(settings: type) -> dict[str, Declared]:
     """The fields of a settings class, by name."""
-    found, hints = {}, get_type_hints(settings)
+    found, hints = {}, get_type_hints(settings, format=Format.FORWARDREF)
     lineage = [vars(base).get("__dataclass_fields__", {}) for base in settings.__mro__]
-    own = list(get_annotations(settings))
+    own = list(get_annotations(settings, format=Format.FORWARDREF))
     if own and "__dataclass_fields__" not in vars(settings):
         raise SettingError(f"Put @dataclass(frozen=True) on {settings.__name__}, or {own[0]} is no setting.")
     for name in {entry.name for entry in fields(settings)} & vars(settings).keys():
@@ -146,8 +168,7 @@ def _declared(settings: type) -> dict[str, Declared]:
                 f"Give {settings.__name__}.{name} a type, as in `{name}: float = ...`, or it is ignored."
             )
     for entry in fields(settings):
-        name, hint = entry.name, hints[entry.name]
-        members = get_args(hint) if get_origin(hint) is Union else (hint,)
+        name, members = entry.name, _members(hints[entry.name])
         hint, *others = (member for member in members if member is not NoneType)
         choices = get_args(hint) if get_origin(hint) is Literal else ()
         kind = "str" if choices else "data" if others else _KINDS.get(hint, "data")

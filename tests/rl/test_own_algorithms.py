@@ -4,7 +4,7 @@ import runpy
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Literal
+from typing import ClassVar, Final, Literal
 
 import gymnasium
 import numpy as np
@@ -140,3 +140,20 @@ def test_annotations_may_name_what_only_a_type_checker_imports():
         return nn.Linear(inputs, outputs, seed=seed)
 
     assert DQN.for_env(Still(), network=network).evaluate(Still(), episodes=2).mean == 1
+
+
+def test_settings_are_checked_through_aliases():
+    type Mode = Literal["soft", "hard"]
+    type Maybe[T] = T | None
+
+    @dataclass(frozen=True)
+    class Aliased(DQNSettings):
+        shaping: Mode = "soft"
+        depth: Maybe[int] = None
+        bonus: Final[float] = 0.5
+        shared: ClassVar[Unimported]  # noqa: F821
+
+    assert Aliased.of({"shaping": "HARD", "depth": 3}).shaping == "hard"
+    for name, value in {"shaping": "hrad", "depth": 1.5, "bonus": "abc"}.items():
+        with pytest.raises(SettingError, match=name):
+            Aliased.of({name: value})
