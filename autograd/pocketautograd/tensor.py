@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from pocketautograd import dtypes, primitives
 from pocketautograd.backward import Hook, Operation, propagate
+from pocketautograd.callers import refusal
 from pocketautograd.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from pocketautograd.indexing import masked_write, select
 from pocketautograd.interop import NumPyInterop
@@ -50,6 +51,8 @@ class Tensor(Methods, Reading, TorchCompat, NumPyInterop):
         self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None, label: str = ""
     ) -> None:
         if isinstance(data, Tensor):
+            if modes.grad and data._differentiable and not requires_grad and type(self) is Tensor:
+                raise refusal("Tensor(x) has no gradient, and x requires one. Use x.clone(), or else x.detach()")
             self._data = (data if dtype is None else data.astype(dtype)).detach()._data
         else:
             array = np.array(data, dtype)

@@ -307,6 +307,13 @@ def test_importing_the_engine_does_not_load_them():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_a_copy_drops_no_gradient_unless_it_is_a_new_leaf():
+    w = Tensor(3.0, requires_grad=True)
+    with pytest.raises(TypeError, match=r"x\.clone\(\).*test_numpy\.py"):
+        Tensor(w * w)
+    assert Tensor(w * w, requires_grad=True).is_leaf and Tensor(w.detach()).item() == 3
+
+
 @pytest.mark.parametrize(
     "convert",
     [np.array, np.asarray, lambda x: np.array([x, x]), lambda x: np.sum([x, x]), lambda x: Tensor([x, x])],

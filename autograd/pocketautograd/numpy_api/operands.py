@@ -36,7 +36,7 @@ def promoted(*values: Any, keep_weak: bool = False) -> list[Tensor]:
 
 def comparable(*values: Any) -> list[Tensor]:
     """`values` in the dtype that NumPy compares them in, so that nothing on a boundary is rounded across it."""
-    items = [x if isinstance(x, Tensor) else np.asarray(x) for x in map(_stacked, values)]
+    items = [x.detach() if isinstance(x, Tensor) else np.asarray(x) for x in map(_stacked, values)]
     dtype = np.result_type(*(x.dtype for x in items))
     return [Tensor(x, dtype=np.int32 if dtype.kind == "b" else dtype) for x in items]
 
