@@ -23,5 +23,5 @@ def import_state(
     """
     file, original = destination(out, state.stem, ".safetensors", [state, into]), load_agent(into, network, agent)
     save(learned := original.imported(state), file())
-    print(f"Imported {learned.steps - original.steps:,} steps of learning. Saved to {file()}\n")
+    print(f"Imported an agent of {learned.steps:,} steps. Saved to {file()}\n")
     print(f"  Score it:  {command_line('eval', file(), *own_code(learned.env_name, network, agent))}")
