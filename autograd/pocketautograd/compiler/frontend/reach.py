@@ -10,7 +10,7 @@ import pickle
 import re
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, MappingView
+from collections.abc import Hashable, Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
@@ -30,6 +30,7 @@ MISSING = object()
 _INERT = {"lock", "RLock", "member_descriptor", "_tuplegetter", "_abc_data"}  # types with nothing to watch
 _INERT |= {"TypeVar", "TypeVarTuple", "ParamSpec", "TypeAliasType"}
 _BUDGET = 2**23  # bytes to compare at each call; beyond this, tracing again is quicker
+_LIVE = (ModuleType, Iterator)
 _COLLECTIONS = (list, dict, set, deque, MappingProxyType, MappingView)
 # These libraries keep no state but in their objects. The rest of the standard library leads out of the process.
 _PURE = {"abc", "argparse", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"}
@@ -157,11 +158,7 @@ class Reach:
             self._watch(name, "call", thing, type(thing).getEffectiveLevel)
         if package in _WRITE_ONLY or type(thing).__name__ in _INERT:
             return
-        if (
-            package in _CONSTANT
-            and isinstance(thing, Hashable)
-            and not isinstance(thing, Callable | ModuleType | Iterator)
-        ):
+        if package in _CONSTANT and isinstance(thing, Hashable) and not (callable(thing) or isinstance(thing, _LIVE)):
             self._constant = name
         elif isinstance(thing, Iterator) or (library and package not in _PURE):
             self.opaque, self.iterates = name, isinstance(thing, Iterator) and "next" in self.reads
