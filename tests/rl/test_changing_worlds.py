@@ -84,6 +84,16 @@ def test_annealing_a_plain_float_compiles_at_most_twice(tiny, monkeypatch):
     assert len(compiled) <= 2
 
 
+@pytest.mark.parametrize("name", ["dqn", "sac", "ppo", "reinforce", "stream"])
+def test_another_seed_compiles_nothing(name, monkeypatch):
+    compiled, assemble = [], native.assemble
+    monkeypatch.setattr(native, "assemble", lambda *args: compiled.append(1) or assemble(*args))
+    for seed in (0, 918_273):
+        compiled.clear()
+        pocketrl.make_agent("pendulum" if name == "sac" else "cartpole", name, seed=seed).train(steps=64, threads=1)
+    assert not compiled
+
+
 def test_annealing_a_gymnasium_environment_lets_its_episodes_go_on(tiny, eager):
     env = tiny.Counter(10)
     agent = tiny.small_for("dqn", env, warmup=1000)

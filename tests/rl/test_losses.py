@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pocketautograd import Generator, Tensor, nn
 from pocketrl import DQN, PPO, REINFORCE, SAC
 from pocketrl.algorithms import ReplayBatch, RolloutBatch
-from pocketrl.networks.noise import pink_noise
+from pocketrl.networks.noise import PinkNoise
 
 pytestmark = pytest.mark.usefixtures("eager")
 LINE = spaces.Box(-9, 9, (1,))
@@ -209,7 +209,7 @@ def test_a_delayed_actor_learns_at_every_third_update():
 
 
 def test_pink_noise_is_standard_normal_and_correlated_only_in_time():
-    now, soon, late = (pink_noise(0, Tensor(time), (2000, 2)).numpy() for time in (0, 1, 500))
+    now, soon, late = (PinkNoise(0)(Tensor(time), (2000, 2)).numpy() for time in (0, 1, 500))
     assert (now.mean(), now.std()) == pytest.approx((0, 1), abs=0.05)
     pairs = [(soon[:, 0], 6 / 7), (late[:, 0], 0), (now[:, 1], 0), (np.roll(now[:, 0], 1), 0)]
     for other, correlation in pairs:

@@ -14,7 +14,7 @@ from pocketrl.experience.replay import ReplayBatch
 from pocketrl.networks import factory
 from pocketrl.networks.critics import BatchNormCritic
 from pocketrl.networks.distributions import SquashedGaussian
-from pocketrl.networks.noise import pink_noise
+from pocketrl.networks.noise import PinkNoise
 from pocketrl.settings import setting
 from pocketrl.spaces.actions import Actions
 from pocketrl.spaces.observations import Observations
@@ -77,6 +77,7 @@ class SACAlgorithm(OffPolicy):
         self.critics = [self._make_critic(number) for number in range(2)]
         self.targets = [] if self.settings.batch_norm else self.make_target(self.critics)
         self.log_temperature = nn.Parameter(math.log(self.settings.initial_temperature))
+        self._pink_noise = PinkNoise(self._seed)
         self.actor_optimizer = self.make_optimizer([*self.network.parameters(), self.log_temperature])
         self.critic_optimizer = self.make_optimizer(x for critic in self.critics for x in critic.parameters())
         if self.settings.batch_norm:  # with no target to hold it back, momentum overshoots
@@ -104,7 +105,7 @@ class SACAlgorithm(OffPolicy):
         """A draw from the policy. Its white noise alone would dither on the spot, so at first pink noise is added."""
         policy, share = self.distribution(obs), self.exploration_decay()
         drift = zeros(policy.mean.shape)
-        when(share > 0, lambda: drift.assign(pink_noise(self._seed, self.steps // len(obs), drift.shape)))
+        when(share > 0, lambda: drift.assign(self._pink_noise(self.steps // len(obs), drift.shape)))
         return SquashedGaussian(policy.mean + FIRST_NOISE * share * drift, policy.log_std).sample(self.rng)
 
     def q(self, critics: list[nn.Module], obs: Tensor, action: Tensor) -> list[Tensor]:
