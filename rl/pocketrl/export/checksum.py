@@ -11,27 +11,36 @@ from pocketautograd.dtypes import Array
 _SPREAD = 0x9E3779B1  # each step of the hash permutes the 32-bit numbers, and takes only 0 to 0
 
 TERM = f"""\
-static inline uint64_t $p_weighted(const unsigned char *at, size_t size, uint32_t place) {{
+static inline uint32_t $p_bits(const unsigned char *at, size_t size) {{
     uint32_t bits = at[0];
     if (size == 2) bits |= (uint32_t)at[1] << 8;
 #ifdef __GNUC__ /* or else, on a small core, the copy is a call */
     if (size > 2) at = (const unsigned char *)__builtin_assume_aligned(at, 4);
 #endif
     if (size > 2) memcpy(&bits, at, 4);
+    return bits;
+}}
+
+static inline uint64_t $p_weighted(const unsigned char *from, const unsigned char *to, size_t size, uint32_t place) {{
     place *= {_SPREAD:#x}u;
     place ^= place >> 15;
-    return (uint64_t)bits * (uint32_t)(place * (2 * place + 1));
+    return ((uint64_t)$p_bits(to, size) - $p_bits(from, size)) * (uint32_t)(place * (2 * place + 1));
 }}
 
-/* What an aligned element adds to the checksum, if it lies `place` bytes into a state. */
+/* What it adds to the checksum when an aligned element, `place` bytes into a state, goes from one value to another. */
+static inline uint64_t $p_change(const void *from, const void *to, size_t size, size_t place) {{
+    const unsigned char *a = (const unsigned char *)from, *b = (const unsigned char *)to;
+    const uint64_t low = $p_weighted(a, b, size, (uint32_t)place);
+    return size == 8 ? low + $p_weighted(a + 4, b + 4, 4, (uint32_t)place + 4) : low;
+}}
+
 static inline uint64_t $p_share(const void *element, size_t size, size_t place) {{
-    const unsigned char *at = (const unsigned char *)element;
-    return $p_weighted(at, size, (uint32_t)place) + (size == 8 ? $p_weighted(at + 4, 4, (uint32_t)place + 4) : 0);
+    const uint64_t zero = 0;
+    return $p_change(&zero, element, size, place);
 }}
 
-static inline uint64_t $p_term(const void *state, const void *array, size_t size, size_t index) {{
-    const unsigned char *at = (const unsigned char *)array + index * size;
-    return $p_share(at, size, (size_t)(at - (const unsigned char *)state));
+static inline uint64_t $p_term(const void *state, const void *element, const void *next, size_t size) {{
+    return $p_change(element, next, size, (size_t)((const unsigned char *)element - (const unsigned char *)state));
 }}
 """
 

@@ -17,7 +17,7 @@ from pocketautograd.compiler.passes.steps import Constant, Control
 from pocketautograd.dtypes import Array
 
 _CALL, _TURN, _ACCESS, _CHECKSUM = (12, 16), (2.5, 5), (0.9, 1.1), (9, 100)
-_SELDOM = 0.05  # that several conditions hold at once
+_SELDOM = 0.05  # that a compound condition holds: the learners use those for rare events
 _KINDS = {"sub": "add", "le": "lt", "eq": "lt", "ne": "lt", "rem": "div", "floor": "add", "shl": "shr"}
 _COSTS: dict[str, dict[str, tuple[float, float]]] = {
     "f4": {"add": (1, 55), "mul": (1, 100), "fma": (1, 155), "div": (1, 330), "sqrt": (1, 330), "lt": (3, 35)}
@@ -50,7 +50,7 @@ def _share(condition: Node, rounds: int) -> float:
     while condition.op == "reshape":
         condition = condition.args[0]
     if condition.op != "eq":
-        return _SELDOM if condition.op == "and" else 1
+        return _SELDOM if condition.op in ("and", "or") else 1
     if (left := condition.args[0]).op != "mod":
         return 1 / rounds
     return 1 / float(left.args[1].params["value"]) if left.args[1].op == "const" else 0

@@ -182,7 +182,8 @@ static uint64_t $p_sum(const $p_state *state) {{
     uint64_t total = $p_share(&state->build, 8, 8); /* at the checksum's place, since place 0 has no weight */
     for (size_t field = 0; field < {count}; field++) {{
         for (size_t i = 0; i < $p_fields[field].count; i++) {{
-            total += $p_term(state, (const unsigned char *)state + $p_fields[field].offset, $p_fields[field].size, i);
+            const size_t size = $p_fields[field].size, place = $p_fields[field].offset + i * size;
+            total += $p_share((const unsigned char *)state + place, size, place);
         }}
     }}
     return total;
@@ -299,13 +300,12 @@ int $p_restore($p_state *state, const void *stored, size_t size) {{
 
 static void $p_trade($p_state *state, void *ours, void *theirs, size_t size, size_t count) {{
     unsigned char *const a = (unsigned char *)ours, *const b = (unsigned char *)theirs;
-    for (size_t i = 0; i < count; i++) state->checksum -= $p_term(state, a, size, i);
+    for (size_t i = 0; i < size * count; i += size) state->checksum += $p_term(state, a + i, b + i, size);
     for (size_t i = 0; i < size * count; i++) {{
         const unsigned char kept = a[i];
         a[i] = b[i];
         b[i] = kept;
     }}
-    for (size_t i = 0; i < count; i++) state->checksum += $p_term(state, a, size, i);
 }}
 
 /* Exchange a character with the state's own. */

@@ -6,7 +6,7 @@ import numpy as np
 
 from pocketautograd import Stateful, Tensor, arange, concatenate, full, maximum, minimum, ones, when, where, zeros
 from pocketautograd.dtypes import Array, DType
-from pocketrl.spaces.sentinels import no_extremes, real_range, widened
+from pocketrl.spaces.sentinels import least_radius, no_extremes, real_range, widen
 
 LINEAR = 5.0  # standard deviations; beyond them a feature grows with the logarithm
 OUTLIER = 8.0  # standard deviations; a reading beyond them counts for no more in the statistics
@@ -99,7 +99,7 @@ class ObservationStatistics(Stateful):
         If they are differences, the `suspect` [n, width] ones may come of a sentinel.
         """
         moments, x = self.moments, obs.astype(np.float64)
-        self.extremes.assign(widened(self.extremes, x if suspect is None else where(suspect, 0, x), valid))
+        widen(self.extremes, x if suspect is None else where(suspect, 0, x), valid)
         first = x[0 if valid is None else valid.argmax()]
         for tensor in (moments.mean, self.opening.mean, self.previous):
             tensor.assign(where(moments.count == 0, first, tensor))
@@ -164,15 +164,19 @@ class ObservationStatistics(Stateful):
         near = NEAR * self.opening.variance.sqrt()
         flickers = (self.changes < RESTLESS * self.moments.count) & (self.jump > self.moments.variance)
         drifts = (near > maximum(self._least(), 1e-30)) & (DRIFT * near < self._radius) & ~flickers
-        at_start = where(drifts, maximum(1 / near - scaling.scale, 0), 0)
+        scaling.anchor.assign(self.opening.mean)
+        scaling.zoom.assign(where(drifts, maximum(1 / near - scaling.scale, 0), 0))
+        scaling.tail.assign(1)
+        when((least_radius(self.extremes) * scaling.scale < 1 / DROWNED).any(), lambda: self._span_real(scaling))
+
+    def _span_real(self, scaling: Scaling) -> None:
         middle, radius = real_range(self.extremes)
         audible = radius > maximum(
             self._floor * maximum(self.idle * self.idle, FAINT), OUTLIER * self._rounding * middle.abs()
         )
         over_range = where(audible, NEAR * (1 / radius - DROWNED * scaling.scale), 0)
-        scaling.anchor.assign(where(over_range > at_start, middle, self.opening.mean))
-        scaling.zoom.assign(maximum(over_range, at_start))
-        scaling.tail.assign(1)
+        scaling.anchor.assign(where(over_range > scaling.zoom, middle, scaling.anchor))
+        scaling.zoom.assign(maximum(over_range, scaling.zoom))
 
     def members(self) -> dict[str, Any]:
         moves = {"previous": self.previous, "changes": self.changes, "jump": self.jump, "idle": self.idle}

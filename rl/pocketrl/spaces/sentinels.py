@@ -10,7 +10,7 @@ while strays are frequent and differ, as after a change of level. So a glitch do
 
 import numpy as np
 
-from pocketautograd import Tensor, concatenate, full, maximum, stack, where
+from pocketautograd import Tensor, concatenate, full, maximum, stack, when, where
 from pocketautograd.dtypes import Array
 
 GAP = 4.0  # times the range of the other readings, at least, between them and a sentinel
@@ -31,12 +31,18 @@ def assumed_extremes(mean: Array, variance: Array) -> Array:
     return np.concatenate([ends, np.zeros_like(ends[:1])])
 
 
-def widened(extremes: Tensor, readings: Tensor, valid: Tensor | None) -> Tensor:
-    """`extremes`, with the `valid` [n] rows of the float64 `readings` [n, width] taken in."""
+def widen(extremes: Tensor, readings: Tensor, valid: Tensor | None) -> None:
+    """Take the `valid` [n] rows of the float64 `readings` [n, width] into `extremes`. Most change nothing."""
+    signed = _signed(readings)
+    signed = signed if valid is None else where(valid.reshape(-1, 1, 1), signed, _UNSEEN)
+    news = ((signed < extremes[1]) & (signed != extremes[0])).any() | (extremes[2, 0] > 0).any()
+    when(news, lambda: extremes.assign(_widened(extremes, signed)))
+
+
+def _widened(extremes: Tensor, signed: Tensor) -> Tensor:
     marked, (doubt, latest) = sentinels(extremes), extremes[2]
     ends = where(marked, extremes[1], extremes[0])
-    span, signed = -ends.sum(axis=0), _signed(readings)
-    signed = signed if valid is None else where(valid.reshape(-1, 1, 1), signed, _UNSEEN)
+    span = -ends.sum(axis=0)
     outside = marked.any(axis=0) & (signed < ends - MARGIN * span)
     strays = outside & where(marked, signed != extremes[0], signed > ends - GAP * span)  # or else it is a sentinel
 
@@ -45,11 +51,12 @@ def widened(extremes: Tensor, readings: Tensor, valid: Tensor | None) -> Tensor:
     novel = stray & (value != latest)
     real = (value < _UNSEEN) & ~outside.any(axis=1)
     doubt = doubt + (novel & (value != newest)).sum(axis=0) + (newest != latest) - TRUST * real.sum(axis=0)
+    doubt = where(marked.any(axis=0), doubt.clip(0, 2 * PATIENCE), 0)
     believed = where((novel & (doubt > PATIENCE)).unsqueeze(1), maximum(signed, ends - span), _UNSEEN)
 
     seen = concatenate([extremes[:2], where(strays, believed, signed)])
     first = seen.min(axis=0)
-    return stack([first, where(seen > first, seen, _UNSEEN).min(axis=0), stack([doubt.clip(0, 2 * PATIENCE), newest])])
+    return stack([first, where(seen > first, seen, _UNSEEN).min(axis=0), stack([doubt, newest])])
 
 
 def is_extreme(extremes: Tensor, readings: Tensor) -> Tensor:
@@ -69,6 +76,11 @@ def real_range(extremes: Tensor) -> tuple[Tensor, Tensor]:
     """The middle and the radius [width] of the readings that are no sentinels."""
     ends = where(sentinels(extremes), extremes[1], extremes[0])
     return (ends[0] - ends[1]) / 2, -(ends[0] + ends[1]) / 2
+
+
+def least_radius(extremes: Tensor) -> Tensor:
+    """A quick lower bound on that radius."""
+    return -0.5 * extremes[1].sum(axis=0)
 
 
 def _signed(readings: Tensor) -> Tensor:

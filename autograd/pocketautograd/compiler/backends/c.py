@@ -45,8 +45,8 @@ _FUNCTIONS = {"abs": "fabs", "rem": "fmod"}
 class Checksum(NamedTuple):
     """A uint64_t `total` that every write to the variables in `slots` keeps equal to the sum of their elements' terms.
 
-    `term` names a C function of `origin`, an array, an element's size and its index. The pointer `origin` is where the
-    places of the elements count from. So a call pays only for the elements that it changes.
+    `term` names a C function that says by how much a write changes the sum, so a call pays only for what it changes.
+    It takes the pointer `origin`, where places count from; pointers to the element and to its new value; and its size.
     """
 
     slots: Container[int]
@@ -143,10 +143,12 @@ def _statements(body: list[Statement], summed: tuple[int, ...], term: str, pause
             )
             lines += [*_indented(_statements(statement.body, summed, term, pause) + _pausing(statement, pause)), "}"]
         elif isinstance(statement, Store):
-            address, array = statement.address, f"p{statement.address.parameter}"
-            store = f"{_element(address)} = {_value(statement.value)};"
-            share = f"{term}(origin, {array}, sizeof *{array}, (size_t)({_position(address)}))"
-            lines += [f"change -= {share};", store, f"change += {share};"] if address.parameter in summed else [store]
+            element, value = _element(statement.address), _value(statement.value)
+            store = f"{element} = {value};"
+            if statement.address.parameter in summed:
+                change = f"change += {term}(origin, &{element}, &next, sizeof next);"
+                store = f"{{ const {c_type(statement.value.dtype)} next = {value}; {change} {element} = next; }}"
+            lines.append(store)
         elif isinstance(statement, Set):
             lines.append(f"{statement.cell.name} = {_value(statement.value)};")
         elif statement.op == "bitcast":
