@@ -2,7 +2,7 @@
 
 Prints the Markdown tables of docs/learning.md, and exits with 1 if a row misses its target. Every score is that of
 `policy` on fresh episodes. `seeds=1` runs fewer seeds. Some rows need
-`pip install "gymnasium[box2d,mujoco]" minatar minigrid`.
+`pip install "gymnasium[box2d,mujoco]" minatar minigrid`, and Box2D is built with the program `swig`.
 """
 
 import re

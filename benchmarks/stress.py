@@ -213,7 +213,7 @@ def steps(folder: Path) -> None:
 
 
 def billions(folder: Path) -> None:
-    live("reinforce", 2**32 + 2**26, hidden=(4,), n_envs=64)
+    live("reinforce", 2**32 + 2**26)
 
 
 def agents(folder: Path) -> None:

@@ -13,7 +13,7 @@ class REINFORCESettings(RolloutSettings):
     """The settings of `REINFORCE`."""
 
     lr: float = 3e-3
-    lr_halflife: int = 1_000_000  # once a task is solved its gradients are noise, and at a constant rate it drifts away
+    lr_halflife: int = 1_000_000  # once a task is solved its gradients are noise, which a constant rate would follow
 
 
 class REINFORCEAlgorithm(OnPolicy):
