@@ -199,9 +199,10 @@ def live(name: str, total: int, **settings: Any) -> None:
     """Train for `total` steps in one call. The history's bounded lists are still filling early on."""
     agent, sizes = pocketrl.make_agent("cartpole", name, **settings), []
     agent.train(steps=total, every=total // 25_000, callback=lambda _: sizes.append(resident()))
-    half, most, score = sizes[len(sizes) // 2], max(sizes), agent.evaluate().mean
+    half, most = max(sizes[: len(sizes) // 2]), max(sizes)  # peaks, since the system may page idle memory out
+    score = agent.evaluate().mean
     print(
-        f"{name}: {agent.steps:,} steps; {sizes[len(sizes) // 100]:.1f} MB at 1%, {half:.1f} MB at half, "
+        f"{name}: {agent.steps:,} steps; {sizes[len(sizes) // 100]:.1f} MB at 1%, {half:.1f} MB by half, "
         f"at most {most:.1f} MB; it scores {score:.0f}"
     )
     assert agent.steps == total and most - half < 5 and score >= 475
