@@ -196,7 +196,7 @@ def disk(folder: Path, count: int = 200) -> None:
 
 
 def live(name: str, total: int, **settings: Any) -> None:
-    """Train for `total` steps in one call. The history's bounded lists are still filling early on."""
+    """Train for `total` steps in one call. The history's bounded lists must be full by half of them."""
     agent, sizes = pocketrl.make_agent("cartpole", name, **settings), []
     agent.train(steps=total, every=total // 25_000, callback=lambda _: sizes.append(resident()))
     half, most = max(sizes[: len(sizes) // 2]), max(sizes)  # peaks, since the system may page idle memory out
@@ -209,8 +209,8 @@ def live(name: str, total: int, **settings: Any) -> None:
 
 
 def steps(folder: Path) -> None:
-    live("ppo", 10**8, hidden=(32,), n_envs=16, epochs=1)
-    live("dqn", 10**8, hidden=(32,), n_envs=16, train_every=64)
+    live("ppo", 3 * 10**8, hidden=(32,), n_envs=16, epochs=1)
+    live("dqn", 3 * 10**8, hidden=(32,), n_envs=16, train_every=64)
 
 
 def billions(folder: Path) -> None:
